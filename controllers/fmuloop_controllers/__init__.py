@@ -1,0 +1,1 @@
+"""Control laws as fmuloop blocks."""

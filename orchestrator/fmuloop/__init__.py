@@ -1,0 +1,1 @@
+"""Close a Python controller round a Modelica plant or any FMU, at machine-code speed."""

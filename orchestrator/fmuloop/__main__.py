@@ -1,0 +1,3 @@
+from fmuloop.cli.app import main
+
+main()

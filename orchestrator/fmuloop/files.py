@@ -1,0 +1,63 @@
+"""Where fmuloop keeps things, and how it writes them so that no reader ever sees half a file."""
+
+import hashlib
+import os
+import shutil
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import platformdirs
+
+PACKAGE = Path(__file__).parent
+# A wheel carries the Modelica sources and the studies inside the package; a checkout has them at its top.
+_DATA = PACKAGE / "data" if (PACKAGE / "data").is_dir() else PACKAGE.parent.parent
+MODELICA_LIBRARY = _DATA / "modelica" / "FmuLoop"
+STUDIES = _DATA / "experiments"
+
+
+def cache_root() -> Path:
+    return Path(os.environ.get("FMULOOP_CACHE") or platformdirs.user_cache_path("fmuloop")).absolute()
+
+
+def digest(*parts: str | bytes) -> str:
+    """A name for some content; the boundaries between the parts count."""
+    hasher = hashlib.sha256()
+    for part in parts:
+        hasher.update(hashlib.sha256(part.encode() if isinstance(part, str) else part).digest())
+    return hasher.hexdigest()[:32]
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@contextmanager
+def replacing(target: Path) -> Iterator[Path]:
+    """Yield a path for a new file or folder, which becomes `target` only if the block ends well."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.partial")
+    try:
+        yield draft
+        draft.replace(target)
+    finally:
+        if draft.is_dir():
+            shutil.rmtree(draft, ignore_errors=True)
+        else:
+            draft.unlink(missing_ok=True)
+
+
+def cached(kind: str, name: str, make: Callable[[Path], object]) -> Path:
+    """The cache entry `kind/name`. If it is missing, one process makes it while the others wait."""
+    entry = cache_root() / kind / name
+    if not entry.exists():
+        from filelock import FileLock
+
+        entry.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(entry.with_name(f".{name}.lock")):
+            if not entry.exists():
+                with replacing(entry) as draft:
+                    make(draft)
+    return entry

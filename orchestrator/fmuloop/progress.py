@@ -1,0 +1,30 @@
+"""A progress bar on the terminal, for whatever takes longer than a moment."""
+
+import multiprocessing
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def progress_bar(description: str, total: float | None = None) -> Iterator[Callable[[float], None]]:
+    """Yield a function that takes the amount done so far. With no total, the bar only shows life."""
+    if not sys.stderr.isatty() or multiprocessing.parent_process() is not None:
+        yield lambda done: None
+        return
+    from rich.console import Console
+    from rich.markup import escape
+    from rich.progress import Progress, TimeElapsedColumn
+
+    with Progress(
+        *Progress.get_default_columns(),
+        TimeElapsedColumn(),
+        console=Console(stderr=True),
+        transient=True,
+        # Whoever reports amounts also redraws: a drawing thread must not be alive when workers fork.
+        auto_refresh=total is None,
+        redirect_stdout=False,
+        redirect_stderr=False,
+    ) as bar:
+        task = bar.add_task(escape(description), total=total)
+        yield lambda done: bar.update(task, completed=done, refresh=True)

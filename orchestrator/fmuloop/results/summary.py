@@ -1,0 +1,100 @@
+"""The contents of summary.json: all that a report needs besides the rows."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+FORMAT_VERSION = 1
+
+Status = Literal["ok", "failed", "interrupted"]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(defer_build=True, ser_json_inf_nan="strings")
+
+
+class Column(Record):
+    role: Literal["signal", "input", "output", "state", "parameter", "local"]
+    unit: str = ""
+    description: str = ""
+
+
+class Parameter(Record):
+    value: Any
+    unit: str = ""
+    description: str = ""
+
+
+class Component(Record):
+    kind: Literal["plant", "controller", "sensor"]
+    model: str
+    """A library family, a Modelica class, an FMU's model name or a block's class."""
+    documentation: dict[str, str] = {}
+    """Plain text by class name: the component's own first, then that of each block nested in it."""
+    parameters: dict[str, Parameter] = {}
+    ignored_parameters: list[str] = []
+    """Set by the experiment, but without effect at this fidelity."""
+    fidelity: str | None = None
+    interface: Literal["model_exchange", "co_simulation", "compiled", "python"]
+    sample_time: float | None = None
+    """None for a plant that advances from every instant to the next."""
+    delay: int = 0
+    pwm_frequency: float | None = None
+    """Set where the master switches the plant's bridge."""
+    solver: dict[str, int] = {}
+    """Counts of accepted steps by method, rejected steps, evaluations and events."""
+    hash: str = ""
+
+
+class Measurement(Record):
+    """A metric of one run. The value, the limits and the published value are all in `unit`."""
+
+    value: float | None
+    unit: str = ""
+    note: str = ""
+    """Why there is no value, such as "never settles"."""
+    min: float | None = None
+    max: float | None = None
+    published: float | None = None
+    passed: bool | None = None
+    """None where no limit applies."""
+
+
+class RunSummary(Record):
+    status: Status
+    message: str = ""
+    engine: Literal["compiled", "python", "mixed"]
+    metrics: dict[str, float | None] = {}
+    measurements: dict[str, Measurement] = {}
+    scenario: str | None = None
+    variant: str | None = None
+    fidelity: str | None = None
+    experiment: dict[str, Any] = {}
+    """The experiment as this run saw it, after every override."""
+    file: str | None = None
+    rows: int = 0
+    end_time: float = 0.0
+    seconds: float = 0.0
+    """Wall time spent in the sample loop."""
+    columns: dict[str, Column] = {}
+    components: dict[str, Component] = {}
+    connections: dict[str, str] = {}
+    """The source of each input, with sensors in place."""
+    events: dict[str, list[float]] = {}
+    """The times at which each stepped signal jumps."""
+    verification: dict[str, Any] | None = None
+    """How far signals and metrics moved at a tighter tolerance."""
+
+
+class Summary(Record):
+    format_version: int = FORMAT_VERSION
+    kind: Literal["run", "compare", "sweep"] = "run"
+    title: str = ""
+    command: str = ""
+    experiment: dict[str, Any] = {}
+    """The experiment with `--fidelity` and `--set` applied, and its scenarios and variants."""
+    versions: dict[str, str] = {}
+    hashes: dict[str, str] = {}
+    runs: dict[str, RunSummary] = {}
+    comparison: dict[str, Any] | None = None
+    sweep: dict[str, Any] | None = None
