@@ -1,0 +1,1 @@
+"""Numba functions as cached object code, reached by address."""
