@@ -34,7 +34,12 @@ _ALIASES = {
     **dict.fromkeys(["kw", "KW", "Kw"], "kW"),
     **dict.fromkeys(["RPM", "Rpm"], "rpm"),
     **dict.fromkeys(["r", "rev"], "turn"),
-    "°": "degree", "℃": "degC", "%": "percent", "pu": "count", "Watt": "W", "kgm": "kg*m",
+    "°": "degree",
+    "℃": "degC",
+    "%": "percent",
+    "pu": "count",
+    "Watt": "W",
+    "kgm": "kg*m",
     **{
         prefix + spelling: prefix + meaning
         for prefix in ["", "u", "m", "k", "M", "G"]
@@ -77,6 +82,12 @@ def convert(value: float | str, unit: str) -> float:
     return result
 
 
+def convert_difference(value: float | str, unit: str) -> float:
+    """As `convert`, for a width or a step: "2 degC" is then 2 K."""
+    zero = convert(f"0 {_split(value)[1]}", unit) if isinstance(value, str) else 0.0
+    return convert(value, unit) - zero
+
+
 @cache
 def conversion(source_unit: str, target_unit: str) -> tuple[float, float]:
     """The gain and offset with which target = gain * source + offset. An empty unit converts nothing."""
@@ -101,6 +112,14 @@ def to_si(unit: str) -> tuple[float, float]:
         return 1.0, 0.0
     resolved = _resolve(unit)
     return resolved.gain, resolved.offset
+
+
+def display_conversion(source_unit: str, display_unit: str) -> tuple[float, float]:
+    """As `conversion`, except that a source with no unit is taken to be in SI."""
+    if source_unit:
+        return conversion(source_unit, display_unit)
+    gain, offset = to_si(display_unit)
+    return 1 / gain, -offset / gain
 
 
 def _tidy(number: float) -> float:

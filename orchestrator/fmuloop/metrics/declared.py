@@ -1,0 +1,110 @@
+"""The metrics of an experiment file: checked before a run, and measured after it.
+
+Call `check_names` once for an experiment, and `check` and `measure` for each of its runs.
+"""
+
+import math
+from collections.abc import Collection, Mapping
+
+from fmuloop.description.metrics import EVERY_RUN, Metric
+from fmuloop.errors import InputError, suggest
+from fmuloop.metrics.gauge import TIME_SLACK, Gauge, Read, signals_of
+from fmuloop.metrics.trace import NoValueError
+from fmuloop.results.summary import Column, Measurement
+
+_BY_RUN = ("min", "max", "published")
+
+
+def _applying(metrics: Mapping[str, Metric], scenario: str | None, variant: str | None) -> dict[str, Metric]:
+    """With no variant given, the metrics of every variant apply."""
+    return {
+        name: metric
+        for name, metric in metrics.items()
+        if (metric.scenarios is None or scenario in metric.scenarios)
+        and (metric.variants is None or variant is None or variant in metric.variants)
+    }
+
+
+def signals_used(
+    metrics: Mapping[str, Metric], scenario: str | None, variant: str | None = None
+) -> list[str]:
+    groups = (
+        names
+        for metric in _applying(metrics, scenario, variant).values()
+        for names in signals_of(metric).values()
+    )
+    return list(dict.fromkeys(name for names in groups for name in names))
+
+
+def check_names(metrics: Mapping[str, Metric], scenarios: Collection[str], variants: Collection[str]) -> None:
+    """Refuse a misspelt scenario or variant, which would otherwise switch a check off unnoticed."""
+    runs = [EVERY_RUN, *variants, *scenarios, *(f"{one}-{other}" for one in scenarios for other in variants)]
+    keys = [("scenarios", "scenario", scenarios), ("variants", "variant", variants)]
+    for name, metric in metrics.items():
+        for key, noun, known in [*keys, *((key, "variant or scenario", runs) for key in _BY_RUN)]:
+            for used in getattr(metric, key) or []:
+                if used not in known:
+                    raise InputError(
+                        f'metrics.{name}.{key}: there is no {noun} "{used}". {suggest(used, known)}'
+                    )
+
+
+def check(
+    metrics: Mapping[str, Metric],
+    columns: Mapping[str, Column],
+    stop_time: float,
+    scenario: str | None,
+    variant: str | None = None,
+) -> None:
+    for name, metric in _applying(metrics, scenario, variant).items():
+        gauge = Gauge(name, metric, columns)
+        stop = stop_time if gauge.stop == math.inf else gauge.stop
+        with gauge.at("window"):
+            if gauge.start >= stop_time or stop > stop_time * (1 + TIME_SLACK):
+                raise InputError(
+                    f"it reaches {max(gauge.start, stop):g} s, but the run ends at {stop_time:g} s. "
+                    "Move the window, or raise stop_time."
+                )
+        with gauge.at("span"):
+            if gauge.options.get("span", 0) > (stop - gauge.start) * (1 + 1e-9):
+                raise InputError("it is longer than the window.")
+        for key in _BY_RUN:
+            with gauge.at(key):
+                for value in getattr(metric, key).values():
+                    gauge.in_display_unit(value)
+        low, high, _ = _limits_and_published(gauge, scenario, variant)
+        with gauge.at("min"):
+            if low is not None and high is not None and low > high:
+                raise InputError("it is above max, so the check could never hold.")
+
+
+def _limits_and_published(gauge: Gauge, scenario: str | None, variant: str | None) -> list[float | None]:
+    most_specific_first = [f"{scenario}-{variant}", variant, scenario, EVERY_RUN]
+    return [
+        next((gauge.in_display_unit(table[run]) for run in most_specific_first if run in table), None)
+        for table in (getattr(gauge.metric, key) for key in _BY_RUN)
+    ]
+
+
+def measure(
+    metrics: Mapping[str, Metric],
+    read: Read,
+    columns: Mapping[str, Column],
+    scenario: str | None,
+    variant: str | None,
+) -> dict[str, Measurement]:
+    """Measure the metrics that apply to a run. One with a limit but no value has failed its check."""
+    measurements = {}
+    for name, metric in _applying(metrics, scenario, variant).items():
+        gauge = Gauge(name, metric, columns)
+        try:
+            value, note = gauge.value(read), ""
+        except NoValueError as error:
+            value, note = None, str(error)
+        low, high, published = _limits_and_published(gauge, scenario, variant)
+        within = value is not None and (low is None or value >= low) and (high is None or value <= high)
+        passed = None if low is None and high is None else within
+        measurements[name] = Measurement(
+            value=value, unit=gauge.unit, note=note, min=low, max=high, published=published, passed=passed
+        )
+    return measurements

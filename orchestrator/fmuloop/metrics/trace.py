@@ -1,0 +1,146 @@
+"""A signal over a window, read a piece at a time, so that a metric's memory does not grow with the run."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fmuloop.errors import InputError
+
+ROWS_PER_PIECE = 500_000
+TAIL = 0.1
+"""The last part of a window, which stands for the steady state."""
+
+Array: TypeAlias = NDArray[np.float64]
+Piece: TypeAlias = tuple[Array, Array]
+Signal: TypeAlias = Any
+"""A pandas Series indexed by time in seconds, a pair of arrays (times, values), or a `Trace`."""
+
+
+class NoValueError(InputError):
+    """The metric has no meaning on this data; the message says why."""
+
+
+@dataclass(frozen=True)
+class Trace:
+    read: Callable[[float, float], Piece]
+    """The rows between two times, both included. They may lie outside the window."""
+    edges: tuple[float, ...]
+    """Times of rows that cut the window into pieces, from its first row to its last."""
+    start: float
+    """The instant from which durations count, at or just before the first row."""
+
+    def pieces(self) -> Iterator[Piece]:
+        """Times and values in order; each piece starts with the row that ended the one before."""
+        if len(self.edges) == 2:
+            yield self._only_piece
+        else:
+            yield from (self._finite(*pair) for pair in pairwise(self.edges))
+
+    @cached_property
+    def _only_piece(self) -> Piece:
+        return self._finite(*self.edges)
+
+    def _finite(self, start: float, stop: float) -> Piece:
+        times, values = self.read(start, stop)
+        if not (finite := np.isfinite(values)).all():
+            raise NoValueError(f"the signal is not finite at {times[np.argmin(finite)]:.6g} s")
+        return times, values
+
+    @property
+    def stop(self) -> float:
+        return self.edges[-1]
+
+    @property
+    def duration(self) -> float:
+        return self.stop - self.edges[0]
+
+    @property
+    def tail_start(self) -> float:
+        return self.stop - TAIL * self.duration
+
+    def first(self) -> float:
+        return float(next(self.pieces())[1][0])
+
+    def last(self) -> float:
+        return float(self._finite(*self.edges[-2:])[1][-1])
+
+    def map(self, function: Callable[[Array, Array], Array]) -> "Trace":
+        """The trace of `function(times, values)`."""
+
+        def read(start: float, stop: float) -> Piece:
+            times, values = self._only_piece if (start, stop) == self.edges else self.read(start, stop)
+            return times, function(times, values)
+
+        return replace(self, read=read)
+
+    def minus(self, other: "Trace | float") -> "Trace":
+        if not isinstance(other, Trace):
+            return self.map(lambda _, values: values - other)
+        return self.map(lambda times, values: values - np.interp(times, *other.read(times[0], times[-1])))
+
+    def integral(self, since: float = -np.inf) -> float:
+        total = 0.0
+        for times, values in self.pieces():
+            if times[0] >= since:
+                total += float(np.trapezoid(values, times))
+            elif times[-1] > since:
+                row = np.searchsorted(times, since, "right")
+                total += float(np.trapezoid(values[row:], times[row:]))
+                total += (np.interp(since, times, values) + values[row]) / 2 * (times[row] - since)
+        return float(total)
+
+    def smoothed(self, span: float) -> "Trace":
+        """The mean over the last `span` seconds, or over what there is at the start of the recording."""
+
+        def read(start: float, stop: float) -> Piece:
+            times, values = self.read(start - 2 * span, stop)
+            row = np.searchsorted(times, start)
+            return times[row:], moving_mean(times, values, span)[row:]
+
+        return replace(self, read=read)
+
+
+def moving_mean(times: Array, values: Array, span: float) -> Array:
+    area = np.concatenate([[0.0], np.cumsum(np.diff(times) * (values[1:] + values[:-1]) / 2)])
+    since = np.maximum(times - span, times[0])
+    row = np.searchsorted(times, since, "right") - 1
+    before = area[row] + (values[row] + np.interp(since, times, values)) / 2 * (since - times[row])
+    mean: Array = np.divide(area - before, times - since, out=values.copy(), where=times > since)
+    return mean
+
+
+def piece_edges(times: Array) -> tuple[float, ...]:
+    if len(times) < 2 or times[0] == times[-1]:
+        raise NoValueError("the window holds fewer than two rows")
+    return tuple(np.unique(np.append(times[::ROWS_PER_PIECE], times[-1])).tolist())
+
+
+def as_trace(signal: Signal) -> Trace:
+    if isinstance(signal, Trace):
+        return signal
+    pair = signal if isinstance(signal, tuple) else (getattr(signal, "index", None), signal)
+    times, values = (np.asarray(array) for array in pair)
+    if times.ndim != 1 or times.shape != values.shape or times.dtype.kind not in "fium":
+        raise InputError(
+            "a signal is one pandas Series indexed by time, or a pair of arrays (times, values)."
+        )
+    if hasattr(pair[0], "step") and not pair[0].name:
+        raise InputError('this Series is indexed by row number. Use frame.set_index("time") first.')
+    times = (
+        times / np.timedelta64(1, "s") if times.dtype.kind == "m" else times.astype(np.float64, copy=False)
+    )
+    if not (times[1:] >= times[:-1]).all():
+        raise InputError("the signal's time runs backwards, or has a gap. Sort it, or drop those rows.")
+    numbers = values.astype(np.float64, copy=False)
+
+    def read(start: float, stop: float) -> Piece:
+        rows = slice(np.searchsorted(times, start), np.searchsorted(times, stop, "right"))
+        return times[rows], numbers[rows]
+
+    edges = piece_edges(times)
+    return Trace(read, edges, edges[0])
