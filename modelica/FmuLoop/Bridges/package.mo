@@ -1,0 +1,3 @@
+within FmuLoop;
+package Bridges "Converter legs and the bridges made of them"
+end Bridges;

@@ -1,0 +1,3 @@
+within FmuLoop;
+package Functions "Transforms and limits, free of events"
+end Functions;

@@ -1,0 +1,3 @@
+within FmuLoop;
+package Interfaces "Connectors"
+end Interfaces;

@@ -1,0 +1,3 @@
+within FmuLoop;
+package Machines "Electrical machines"
+end Machines;

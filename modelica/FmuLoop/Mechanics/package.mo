@@ -1,0 +1,3 @@
+within FmuLoop;
+package Mechanics "Shafts and their loads"
+end Mechanics;

@@ -1,0 +1,3 @@
+within FmuLoop;
+package Networks "Filters, lines, loads and the grid"
+end Networks;

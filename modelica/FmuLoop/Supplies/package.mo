@@ -1,0 +1,3 @@
+within FmuLoop;
+package Supplies "DC supplies"
+end Supplies;

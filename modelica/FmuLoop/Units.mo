@@ -1,0 +1,21 @@
+within FmuLoop;
+package Units "SI types; their limits refuse what no physical part can be"
+  type Angle = Real(unit="rad");
+  type AngularVelocity = Real(unit="rad/s");
+  type Capacitance = Real(unit="F", min=1e-12);
+  type Conductance = Real(unit="S");
+  type Current = Real(unit="A");
+  type Damping = Real(unit="N.m.s/rad", min=0);
+  type Flux = Real(unit="Wb");
+  type Frequency = Real(unit="Hz", min=0);
+  type Inductance = Real(unit="H", min=1e-12);
+  type Inertia = Real(unit="kg.m2", min=1e-12);
+  type Power = Real(unit="W");
+  type Ratio = Real(unit="1");
+  type ReactivePower = Real(unit="var");
+  type Resistance = Real(unit="Ohm", min=0);
+  type Scale = Real(unit="1", min=0);
+  type Time = Real(unit="s");
+  type Torque = Real(unit="N.m");
+  type Voltage = Real(unit="V");
+end Units;

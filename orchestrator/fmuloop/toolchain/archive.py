@@ -1,0 +1,79 @@
+"""Finish the FMU that omc wrote: take out the builder's paths, add the binary, and pack it again."""
+
+import os
+import re
+import zipfile
+from pathlib import Path
+
+from fmuloop.toolchain.binary import Externals, compile_binary
+from fmuloop.toolchain.dependencies import roots_of
+from fmuloop.toolchain.translate import Translation
+
+_NEED_STEP_NOTICE = (
+    b"nZeroCrossings",
+    b"nSamples",
+    b"nBaseClocks",
+    b"nDiscreteReal",
+    b"nVariablesIntegerArray",
+    b"nVariablesBooleanArray",
+    b"nStateSets",
+    b"nDelayExpressions",
+    b"nSpatialDistributions",
+    b"nNonLinearSystems",
+)
+
+
+def finish(translation: Translation, target: Path, home: Path, gcc: str | None) -> list[Path]:
+    """Write the FMU to `target`, and return the files and folders that went into it."""
+    unpacked = translation.fmu.with_name("unpacked")
+    with zipfile.ZipFile(translation.fmu) as archive:
+        archive.extractall(unpacked)
+    [identifier] = [file.name.removesuffix("_FMU.c") for file in (unpacked / "sources").glob("*_FMU.c")]
+    externals = Externals.read(unpacked / "sources")
+    resources = _original_resources(unpacked / "resources")
+    _hide_local_paths(unpacked / "sources", home, keep_folders=bool(resources))
+    _waive_step_notice(unpacked, identifier)
+    if gcc:
+        compile_binary(unpacked, identifier, externals, gcc)
+    with zipfile.ZipFile(
+        target, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False
+    ) as archive:
+        for file in sorted(unpacked.rglob("*")):
+            archive.write(file, file.relative_to(unpacked))
+
+    libraries = [file for name in externals.libraries if (file := externals.find(name))]
+    return [
+        *(root for file in translation.loaded for root in roots_of(file)),
+        *resources,
+        *externals.include_folders,
+        *(file for file in libraries if not file.is_relative_to(home / "lib" / "omc")),
+    ]
+
+
+def _original_resources(resources: Path) -> list[Path]:
+    """omc copies each file that the model loads to its absolute path under resources/."""
+    return [Path("/", file.relative_to(resources)) for file in resources.glob("*/**/*") if file.is_file()]
+
+
+def _hide_local_paths(sources: Path, home: Path, *, keep_folders: bool) -> None:
+    """With `keep_folders`, the packages' folders stay: the model finds its resources by them."""
+    installation = re.compile(re.escape(os.fsencode(home)) + rb"(/bin/\.\.|(?=/lib/.*omc|/include/omc))")
+    for file in sources.glob("*.*"):
+        text = re.sub(rb'"/[^"\n]*/([^"/\n]*\.mo)"', rb'"\1"', file.read_bytes())
+        text = re.sub(rb'(modelDir = )"/[^\n]*"', rb'\1""', text)
+        if not keep_folders:
+            text = re.sub(rb'(_OMC_LIT_RESOURCE_\d+_dir_data )"[^\n]*"', rb'\1"."', text)
+            text = re.sub(
+                rb"(static const MMC_DEFSTRINGLIT\(_OMC_LIT_RESOURCE_\d+_dir,)\d+", rb"\g<1>1", text
+            )
+        variable = b"$ENV{OPENMODELICAHOME}" if file.name == "CMakeLists.txt" else b"${OPENMODELICAHOME}"
+        file.write_bytes(installation.sub(variable, text))
+
+
+def _waive_step_notice(unpacked: Path, identifier: str) -> None:
+    """omc always asks for fmi2CompletedIntegratorStep, a costly call that only a model with memory needs."""
+    code = (unpacked / "sources" / f"{identifier}.c").read_bytes()
+    if all(b"modelData->%s = 0;" % count in code for count in _NEED_STEP_NOTICE):
+        description = unpacked / "modelDescription.xml"
+        flag = b'completedIntegratorStepNotNeeded="%s"'
+        description.write_bytes(description.read_bytes().replace(flag % b"false", flag % b"true"))

@@ -1,0 +1,77 @@
+"""The plants that come with fmuloop: their families, and the fidelity levels of each."""
+
+import html
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from fmuloop.errors import InputError, suggest
+from fmuloop.files import MODELICA_LIBRARY
+
+
+@dataclass(frozen=True)
+class Level:
+    class_name: str
+    gates: dict[str, str] = field(default_factory=dict)
+    """For each duty port that the modulator switches, the FMU's input that takes the leg's state."""
+    ignored: frozenset[str] = frozenset()
+    """The parameters and inputs that have no effect at this level."""
+
+
+@dataclass(frozen=True)
+class Family:
+    description: str
+    levels: dict[str, Level]
+
+
+def _three_levels(name: str, duties: list[str], details: set[str]) -> dict[str, Level]:
+    """An ideal leg is its own mean over any time in which it does not switch, so two levels share a class."""
+    gates = {duty: duty for duty in duties}
+    return {
+        "averaged": Level(f"FmuLoop.Plants.{name}", ignored=frozenset(details)),
+        "switched": Level(f"FmuLoop.Plants.{name}", gates, frozenset(details)),
+        "detailed": Level(f"FmuLoop.Plants.Detailed{name}", gates),
+    }
+
+
+_DUTIES = ["duty_a", "duty_b", "duty_c"]
+_DEVICES = {"V_on", "R_on", "I_smooth"}
+_LINK = {"R_dc", "C_dc", "Udc_ripple", "ripple_frequency"}
+_SATURATION = {"saturation", "I_sat"}
+
+FAMILIES = {
+    "pmsm": Family(
+        "Permanent-magnet synchronous machine on a three-phase bridge",
+        _three_levels("PMSM", _DUTIES, _DEVICES | _LINK | _SATURATION),
+    ),
+}
+
+
+def _level(model: str, fidelity: str) -> Level:
+    if model not in FAMILIES:
+        raise InputError(f'The library has no plant "{model}". {suggest(model, FAMILIES)}')
+    levels = FAMILIES[model].levels
+    if fidelity not in levels:
+        raise InputError(f'{model} has no level "{fidelity}". {suggest(fidelity, levels)}')
+    return levels[fidelity]
+
+
+def library_fmu(model: str, fidelity: str) -> Path:
+    """The cached FMU of one level, built first if need be."""
+    from fmuloop.toolchain.build import build_fmu
+
+    return build_fmu(MODELICA_LIBRARY, _level(model, fidelity).class_name)
+
+
+def documentation(model: str, fidelity: str) -> str:
+    """The level's equations in plain text, from the Modelica class and the plants that it extends."""
+    return "\n\n".join(_paragraphs(_level(model, fidelity).class_name.rpartition(".")[2]))
+
+
+def _paragraphs(plant: str) -> list[str]:
+    source = (MODELICA_LIBRARY / "Plants" / f"{plant}.mo").read_text(encoding="utf-8")
+    inherited = [text for base in re.findall(r"^  extends (\w+)", source, re.M) for text in _paragraphs(base)]
+    return inherited + [
+        html.unescape(text.strip() if tag == "pre" else " ".join(text.split()))
+        for tag, text in re.findall(r"<(p|pre)>(.*?)</\1>", source, re.DOTALL)
+    ]

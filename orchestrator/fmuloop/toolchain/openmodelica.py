@@ -1,0 +1,99 @@
+"""Find OpenModelica, or install it into the user's cache."""
+
+import logging
+import os
+import platform
+import shutil
+from pathlib import Path
+
+from fmuloop.errors import RunError
+from fmuloop.files import cache_root
+from fmuloop.progress import progress_bar
+
+VERSION = "1.26.3"
+NO_INSTALL = "FMULOOP_NO_INSTALL"
+_BY_HAND = (
+    "Install OpenModelica (https://openmodelica.org/download) and put omc on the PATH, or set "
+    "OPENMODELICAHOME. Ready-made FMUs run without it."
+)
+
+
+def own_prefix() -> Path:
+    return cache_root() / f"openmodelica-{VERSION}"
+
+
+def _marker() -> Path:
+    # A conda prefix cannot be moved into place when it is whole, so this file says that it is.
+    return own_prefix() / ".complete"
+
+
+def find_omc() -> Path | None:
+    """The user's compiler if there is one, else the one that fmuloop installed."""
+    home = os.environ.get("OPENMODELICAHOME")
+    if found := (home and shutil.which("omc", path=Path(home, "bin"))) or shutil.which("omc"):
+        return Path(found).resolve()
+    return own_prefix() / "bin" / "omc" if _marker().exists() else None
+
+
+def may_install() -> bool:
+    return os.environ.get(NO_INSTALL, "0") in ("", "0")
+
+
+def why_not_installable() -> str | None:
+    if not may_install():
+        return f"OpenModelica is missing, and {NO_INSTALL} forbids installing it. {_BY_HAND}"
+    if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
+        return f"OpenModelica is missing, and fmuloop installs it only on Linux x86-64. {_BY_HAND}"
+    return None
+
+
+def require_omc() -> Path:
+    """The compiler, installed first if need be."""
+    if omc := find_omc():
+        return omc
+    if reason := why_not_installable():
+        raise RunError(reason)
+    from filelock import FileLock
+
+    cache_root().mkdir(parents=True, exist_ok=True)
+    with FileLock(cache_root() / ".openmodelica.lock"):
+        if not _marker().exists():
+            _install()
+    return own_prefix() / "bin" / "omc"
+
+
+def _install() -> None:
+    import asyncio
+    from concurrent.futures import ThreadPoolExecutor
+
+    import rattler
+
+    async def solve_and_install() -> None:
+        records = await rattler.solve(
+            ["conda-forge"], [f"omcompiler=={VERSION}"], virtual_packages=rattler.VirtualPackage.detect()
+        )
+        await rattler.install(records, own_prefix(), show_progress=False)
+
+    logging.getLogger("fmuloop").warning(
+        "Installing OpenModelica %s from conda-forge into %s, once (390 MB to download, 1.4 GB on disk). "
+        "Set %s=1 to forbid this.",
+        VERSION,
+        own_prefix(),
+        NO_INSTALL,
+    )
+    shutil.rmtree(own_prefix(), ignore_errors=True)  # what an interrupted installation left
+    try:
+        # In a thread of its own, since a notebook's thread already runs an event loop.
+        with progress_bar("Installing OpenModelica"), ThreadPoolExecutor(1) as thread:
+            thread.submit(asyncio.run, solve_and_install()).result()
+    except Exception as error:  # rattler's errors share no base class
+        raise RunError(
+            f"Could not install OpenModelica: {error}\nCheck the network and the free disk space, and try "
+            f"again. Or: {_BY_HAND}"
+        ) from error
+    _marker().touch()
+
+
+def tool_environment(home: Path) -> dict[str, str]:
+    """The environment for omc and its C compiler, which call the tools that were installed beside them."""
+    return os.environ | {"PATH": os.pathsep.join([str(home / "bin"), os.environ.get("PATH", os.defpath)])}

@@ -1,0 +1,75 @@
+"""Run a list of OpenModelica scripting calls: as a batch script, or through a user's OMPython session."""
+
+import re
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+from fmuloop.errors import RunError
+from fmuloop.toolchain.openmodelica import require_omc, tool_environment
+
+_SEPARATOR = '"-- end of reply --"'
+_LOCATION = re.compile(r"^\[(.*):(\d+):(\d+)-\d+:\d+:\w+\] ", re.MULTILINE)
+
+
+class Session(Protocol):
+    """What fmuloop needs of an OMPython session."""
+
+    def sendExpression(self, expr: str, /, parsed: bool = True) -> Any: ...
+
+
+class Reply(NamedTuple):
+    value: str
+    messages: str
+    """omc's errors and warnings, each led by `file:line:column:` where it has a place."""
+
+
+def quote(text: str | Path) -> str:
+    """A Modelica string literal."""
+    plain = text.as_posix() if isinstance(text, Path) else text
+    return '"' + plain.replace("\\", "\\\\").replace('"', '\\"') + '"'
+
+
+def done(call: str) -> str:
+    """Make a call that gives a Boolean give a string, which is empty if it failed."""
+    return f'if {call} then "done" else ""'
+
+
+def run_calls(calls: Sequence[str], folder: Path, session: Session | None = None) -> list[Reply]:
+    """The reply to each call, which must give a string; `folder` is the working directory."""
+    from OMPython.OMTypedParser import parseString
+
+    # A session empties omc's messages after every expression, so each call fetches its own.
+    expressions = [f"{{{call}, getErrorString()}}" for call in calls]
+    texts = _through(session, expressions, folder) if session else _in_batch(expressions, folder)
+    replies = [parseString(text) for text in texts]
+    return [Reply(value, _LOCATION.sub(r"\1:\2:\3: ", messages).strip()) for value, messages in replies]
+
+
+def _through(session: Session, expressions: Sequence[str], folder: Path) -> list[str]:
+    previous = session.sendExpression("cd()", parsed=False).strip()
+    session.sendExpression(f"cd({quote(folder)})", parsed=False)
+    try:
+        return [session.sendExpression(expression, parsed=False) for expression in expressions]
+    finally:
+        session.sendExpression(f"cd({previous})", parsed=False)
+
+
+def _in_batch(expressions: Sequence[str], folder: Path) -> list[str]:
+    omc = require_omc()
+    script = "".join(f"{expression}; {_SEPARATOR};\n" for expression in expressions)
+    (folder / "calls.mos").write_text(script, encoding="utf-8")
+    finished = subprocess.run(
+        [omc, "--locale=C", "calls.mos"],
+        cwd=folder,
+        env=tool_environment(omc.parent.parent),
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        encoding="utf-8",
+        errors="replace",
+    )
+    *texts, rest = finished.stdout.split(_SEPARATOR)
+    if finished.returncode or len(texts) != len(expressions):
+        raise RunError(f"{omc} stopped with status {finished.returncode}:\n{rest}{finished.stderr}".strip())
+    return texts

@@ -1,0 +1,142 @@
+"""Have omc load a model with its libraries and translate it into an FMU."""
+
+import logging
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from fmuloop.errors import InputError, RunError
+from fmuloop.files import MODELICA_LIBRARY
+from fmuloop.toolchain.openmodelica import NO_INSTALL, may_install
+from fmuloop.toolchain.scripting import Session, done, quote, run_calls
+
+SEARCH_PATH_VARIABLES = ("OPENMODELICALIBRARY", "MODELICAPATH")
+# With the default, Euler, a co-simulation takes one blind step for each communication step.
+# With the default filter, the runtime crashes while it reports a system that it cannot solve.
+OPTIONS = "--fmiFlags=s:cvode --fmiFilter=internal"
+
+_NOT_LOADED = re.compile(r"Failed to load package (\w+) \(([^,)]*)")
+_NO_STANDARD_LIBRARY = re.compile(r"Error: .*\bModelica\.[\w.]+.* not found in scope")
+
+
+@dataclass(frozen=True)
+class Library:
+    """A library to look up on the Modelica path."""
+
+    name: str
+    version: str = ""
+
+
+@dataclass(frozen=True)
+class Model:
+    source: Path
+    """A .mo file, or the folder of a top-level package."""
+    class_name: str
+    libraries: Sequence[Library | Path]
+
+
+@dataclass(frozen=True)
+class Translation:
+    fmu: Path
+    loaded: list[Path]
+    """The file of each top-level class that omc loaded."""
+
+
+def translate(model: Model, folder: Path, *, compiled: bool, session: Session | None) -> Translation:
+    """Write the FMU into `folder`. A library that is missing gets installed by omc's package manager."""
+    installed: set[Library] = set()
+    while True:
+        try:
+            return _translate(model, folder, compiled, session)
+        except InputError as error:
+            missing = _missing_library(str(error), model)
+            if missing is None or missing in installed:
+                raise
+            _install(missing, model, folder, session)
+            installed.add(missing)
+
+
+def _translate(model: Model, folder: Path, compiled: bool, session: Session | None) -> Translation:
+    loads = [_load(item) for item in (*model.libraries, model.source) if not _is_collection(item)]
+    platforms = '{"static"}' if compiled else 'fill("", 0)'
+    # The prefix names the binary and the C functions, so it must be a C identifier.
+    prefix = quote(re.sub(r"\W", "_", model.class_name, flags=re.ASCII))
+    *preparations, built, loaded = run_calls(
+        [
+            done(f"setModelicaPath({quote(_search_path(model) + os.pathsep)} + getModelicaPath())"),
+            done(f"setCommandLineOptions({quote(OPTIONS)})"),
+            *map(done, loads),
+            f'buildModelFMU({model.class_name}, "2.0", "me_cs", {prefix}, {platforms})',
+            r'sum(getSourceFile(loaded) + "\n" for loaded in getClassNames())',
+        ],
+        folder,
+        session,
+    )
+    for reply in (*preparations, built):
+        if not reply.value:
+            raise InputError(f"{model.source}: cannot build {model.class_name}:\n{_errors(reply.messages)}")
+    if not (fmus := list(folder.glob("*.fmu"))):
+        raise RunError(f"omc wrote no FMU for {model.class_name}:\n{built.messages}")
+    return Translation(fmus[0], [Path(file) for file in loaded.value.splitlines()])
+
+
+def _is_collection(item: Library | Path) -> bool:
+    """Whether this is a folder that holds libraries, rather than one library."""
+    return isinstance(item, Path) and item.is_dir() and not (item / "package.mo").exists()
+
+
+def _load(item: Library | Path) -> str:
+    if isinstance(item, Library):
+        return f"loadModel({item.name}, {{{quote(item.version or 'default')}}})"
+    return f"loadFile({quote(item / 'package.mo' if item.is_dir() else item)})"
+
+
+def _search_path(model: Model) -> str:
+    """Where omc looks for a top-level class that is not loaded yet."""
+    given = [item for item in (*model.libraries, model.source) if isinstance(item, Path)]
+    folders = [
+        *(item if _is_collection(item) else item.parent for item in given),
+        MODELICA_LIBRARY.parent,
+        *(
+            Path(entry).absolute()
+            for variable in SEARCH_PATH_VARIABLES
+            for entry in os.environ.get(variable, "").split(os.pathsep)
+            if entry
+        ),
+        Path.home() / ".openmodelica" / "libraries",
+    ]
+    return os.pathsep.join(folder.as_posix() for folder in folders)
+
+
+def _errors(messages: str) -> str:
+    """omc's messages, without its notifications and its attempts to refresh its index of packages."""
+    noise = ("Notification: Automatically loaded", "Error: Curl error", "Error: Failed to download package")
+    return "\n".join(line for line in messages.splitlines() if not line.startswith(noise))
+
+
+def _missing_library(message: str, model: Model) -> Library | None:
+    """Only a library that was asked for by name counts: a misspelt class must install nothing."""
+    for name, version in _NOT_LOADED.findall(message):
+        library = Library(name, "" if version == "default" else version)
+        if library.version or library in model.libraries:
+            return library
+    return Library("Modelica") if _NO_STANDARD_LIBRARY.search(message) else None
+
+
+def _install(library: Library, model: Model, folder: Path, session: Session | None) -> None:
+    name = f"{library.name} {library.version}".strip()
+    reason = f"{NO_INSTALL} forbids installing it"
+    if may_install():
+        logging.getLogger("fmuloop").warning("Installing the library %s with omc's package manager.", name)
+        [reply] = run_calls(
+            [done(f"installPackage({library.name}, {quote(library.version)})")], folder, session
+        )
+        if reply.value:
+            return
+        reason = f"omc could not install it:\n{reply.messages}"
+    raise InputError(
+        f"{model.source}: the library {name} is missing, and {reason}\nName its folder among the model's "
+        "libraries, or add the folder that holds it to MODELICAPATH."
+    )
