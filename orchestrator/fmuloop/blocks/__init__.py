@@ -1,0 +1,1 @@
+"""The block API, and running a block compiled or interpreted."""

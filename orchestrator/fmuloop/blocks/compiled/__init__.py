@@ -1,0 +1,1 @@
+"""Compiling a block with Numba. Only a cache miss imports this package."""
