@@ -139,6 +139,7 @@ def test_a_run_cut_short_gives_no_number():
         ({"min": 2, "max": 1}, "min: .*never hold"),
         ({"window": [0.5, 1.5]}, "window: .*run ends at 1 s"),
         ({"window": [1, "end"]}, "window: .*run ends at 1 s"),
+        ({"window": [-1, "end"]}, "window: .*before the run"),
         ({"window": [0.5, 0.2]}, "window: .*stops after"),
     ],
 )

@@ -9,6 +9,7 @@ from fmuloop.errors import suggest
 
 HIGHEST_ORDER = 1000
 EVERY_RUN = "*"
+WHOLE_RUN = ("start", "end")
 
 # The keys that only some kinds take. A "!" marks one that the kind cannot do without.
 KINDS = {
@@ -76,7 +77,7 @@ class Metric(Table):
     voltages: Phases | None = None
     currents: Phases | None = None
     of: ThreePhase | None = None
-    window: Window = (0.0, "end")
+    window: Window = WHOLE_RUN
     smooth: Quantity | None = None
 
     target: Quantity | None = None

@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from fmuloop.description.base import Table
-from fmuloop.description.metrics import Window
+from fmuloop.description.metrics import WHOLE_RUN, Window
 
 
 class Plot(Table):
@@ -15,7 +15,7 @@ class Plot(Table):
     label: str = ""
     """Of the vertical axis, without the unit."""
     unit: str | None = None
-    window: Window | None = None
+    window: Window = WHOLE_RUN
     scenarios: list[str] | None = None
     variants: list[str] | None = None
 

@@ -55,18 +55,22 @@ def check(
     stop_time: float,
     scenario: str | None,
     variant: str | None = None,
+    start_time: float = 0.0,
 ) -> None:
     for name, metric in _applying(metrics, scenario, variant).items():
         gauge = Gauge(name, metric, columns)
+        start = start_time if gauge.start == -math.inf else gauge.start
         stop = stop_time if gauge.stop == math.inf else gauge.stop
         with gauge.at("window"):
-            if gauge.start >= stop_time or stop > stop_time * (1 + TIME_SLACK):
+            if start >= stop_time or stop > stop_time + abs(stop_time) * TIME_SLACK:
                 raise InputError(
-                    f"it reaches {max(gauge.start, stop):g} s, but the run ends at {stop_time:g} s. "
+                    f"it reaches {max(start, stop):g} s, but the run ends at {stop_time:g} s. "
                     "Move the window, or raise stop_time."
                 )
+            if start < start_time or stop <= start_time:
+                raise InputError(f"it begins before the run does, at {start_time:g} s. Move the window.")
         with gauge.at("span"):
-            if gauge.options.get("span", 0) > (stop - gauge.start) * (1 + 1e-9):
+            if gauge.options.get("span", 0) > (stop - start) * (1 + 1e-9):
                 raise InputError("it is longer than the window.")
         for key in _BY_RUN:
             with gauge.at(key):

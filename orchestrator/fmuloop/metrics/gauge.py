@@ -56,9 +56,10 @@ def signals_of(metric: Metric) -> dict[str, list[str]]:
 
 
 def window_of(window: tuple[float | str, float | str]) -> tuple[float, float]:
-    start, stop = convert(window[0], "s"), math.inf if window[1] == "end" else convert(window[1], "s")
-    if not 0 <= start < stop:
-        raise InputError("a window starts at 0 or later, and stops after it starts.")
+    start = -math.inf if window[0] == "start" else convert(window[0], "s")
+    stop = math.inf if window[1] == "end" else convert(window[1], "s")
+    if stop <= start:
+        raise InputError("a window stops after it starts.")
     return start, stop
 
 
@@ -80,6 +81,8 @@ class Gauge:
                     raise InputError(
                         f'{self._where}.{key}: there is no signal "{signal}". {suggest(signal, columns)}'
                     )
+        phases = [*(metric.voltages or []), *(metric.currents or [])]
+        self.columns = list(dict.fromkeys(phases)) if metric.signal is None else [metric.signal]
         self.signal_unit = (
             _THREE_PHASE_UNITS.get(metric.three_phase or "") or columns[str(metric.signal)].unit
         )
@@ -131,30 +134,34 @@ class Gauge:
 
     def trace(self, read: Read) -> Trace:
         """What is measured, over the window."""
-        times = read([], self.start * (1 - TIME_SLACK), self.stop * (1 + TIME_SLACK))["time"]
+        early, late = self.start - abs(self.start) * TIME_SLACK, self.stop + abs(self.stop) * TIME_SLACK
+        times = read([], early, late)["time"]
         edges = piece_edges(times)
         falls_short = math.inf > self.stop - times[-1] > (times[-1] - times[-2]) * 1.001
         if falls_short and not len(read([], self.stop, math.inf)["time"]):
             raise NoValueError("the run ended before the window did")
-        trace = Trace(lambda start, stop: self.rows(read, start, stop), edges, self.start)
+
+        def rows(start: float, stop: float) -> Piece:
+            table = read(self.columns, start, stop)
+            return table["time"], self.values(table)
+
+        trace = Trace(rows, edges, self.start if self.start > -math.inf else edges[0])
         return trace.smoothed(self._smooth) if self._smooth else trace
 
-    def rows(self, read: Read, start: float, stop: float) -> Piece:
-        """The signal, or the quantity computed from three phases, between any two times."""
+    def values(self, rows: Mapping[str, Array]) -> Array:
+        """The signal, or the quantity computed from three phases."""
         metric = self.metric
         if metric.signal is not None:
-            rows = read([metric.signal], start, stop)
-            return rows["time"], np.asarray(rows[metric.signal], np.float64)
-        rows = read(list(dict.fromkeys([*(metric.voltages or []), *(metric.currents or [])])), start, stop)
+            return np.asarray(rows[metric.signal], np.float64)
         voltages, currents = (
             [rows[name] * self._scales[key, name][0] for name in getattr(metric, key) or []]
             for key in ("voltages", "currents")
         )
         if metric.three_phase == "voltage":
-            return rows["time"], three_phase.line_voltage(voltages)
+            return np.asarray(three_phase.line_voltage(voltages))
         if metric.three_phase == "current":
-            return rows["time"], three_phase.amplitude(currents)
-        return rows["time"], getattr(three_phase, str(metric.three_phase))(voltages, currents)
+            return np.asarray(three_phase.amplitude(currents))
+        return np.asarray(getattr(three_phase, str(metric.three_phase))(voltages, currents))
 
     def _target(self, read: Read, trace: Trace) -> Trace | float | None:
         if not (name := self.metric.target_signal):
