@@ -1,8 +1,11 @@
 within FmuLoop.Functions;
 function spacePhasor "The space phasor of three phases, without their common mode"
-  input Real abc[3];
-  output Real phasor[2];
+  input Real a;
+  input Real b;
+  input Real c;
+  output Real alpha;
+  output Real beta;
 algorithm
-  phasor := {1/3*(2*abc[1] - abc[2] - abc[3]), 1/sqrt(3)*(abc[2] - abc[3])};
-  annotation(Inline=true);
+  alpha := 1/3*(2*a - b - c);
+  beta := 1/sqrt(3)*(b - c);
 end spacePhasor;

@@ -18,11 +18,10 @@ protected
   final parameter Real per_Lq(unit="1/H") = 1/Lq;
   Real c "Cosine of the electrical angle";
   Real s "Sine of the electrical angle";
-  Units.Flux psi_d = Ld*m_d + psi_f*psi_f_scale;
 equation
   (c, s) = Functions.direction(pole_pairs*flange.phi);
   der(m_d) = per_Ld*(c*plug.v[1] + s*plug.v[2] - Rs*Rs_scale*i_d + pole_pairs*der(flange.phi)*Lq*m_q);
-  der(m_q) = per_Lq*(c*plug.v[2] - s*plug.v[1] - Rs*Rs_scale*i_q - pole_pairs*der(flange.phi)*psi_d);
+  der(m_q) = per_Lq*(c*plug.v[2] - s*plug.v[1] - Rs*Rs_scale*i_q - pole_pairs*der(flange.phi)*(Ld*m_d + psi_f*psi_f_scale));
   plug.i = {c*i_d - s*i_q, s*i_d + c*i_q};
-  -flange.tau = 1.5*pole_pairs*(psi_d*i_q - Lq*m_q*i_d);
+  -flange.tau = 1.5*pole_pairs*((Ld*m_d + psi_f*psi_f_scale)*i_q - Lq*m_q*i_d);
 end PartialSynchronousMachine;

@@ -8,4 +8,10 @@ protected
 equation
   i_d = m_d*(1 + k*m_d*m_d);
   i_q = m_q*(1 + k*m_q*m_q);
+  annotation(Documentation(info="<html>
+<p>Each axis saturates by itself. The stator's own flux in it is L m, in place of L i.</p>
+<pre>
+i = m (1 + saturation (m/I_sat)²)
+</pre>
+</html>"));
 end SaturatingSynchronousMachine;

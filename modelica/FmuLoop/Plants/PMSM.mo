@@ -30,7 +30,7 @@ model PMSM "Permanent-magnet synchronous machine on a three-phase bridge"
   output Units.Voltage u_dc = supply.rail.v "Bus voltage";
 
   replaceable Supplies.StiffSupply supply constrainedby Supplies.PartialSupply(U=Udc, scale=Udc_scale);
-  Bridges.ThreePhaseBridge bridge(command={duty_a, duty_b, duty_c});
+  replaceable Bridges.IdealBridge bridge constrainedby Bridges.PartialBridge(command={duty_a, duty_b, duty_c});
   replaceable Machines.SynchronousMachine machine constrainedby Machines.PartialSynchronousMachine(
     Rs=Rs, Ld=Ld, Lq=Lq, psi_f=psi_f, pole_pairs=pole_pairs, Rs_scale=Rs_scale, psi_f_scale=psi_f_scale);
   Mechanics.Shaft shaft(J=J, B=B, J_scale=J_scale, load_torque=load_torque);

@@ -17,4 +17,10 @@ equation
   source = U*scale + U_ripple*sin(2*pi*f_ripple*time);
   der(capacitor) = rate*(source - capacitor) + per_C*rail.i;
   rail.v = noEvent(if R > 0 then capacitor else source);
+  annotation(Documentation(info="<html>
+<p>The bridge draws i_dc from a capacitor, which a supply with rectifier ripple charges.</p>
+<pre>
+C_dc du_dc/dt = (Udc + Udc_ripple sin(2π ripple_frequency t) - u_dc)/R_dc - i_dc
+</pre>
+</html>"));
 end DCLink;

@@ -44,6 +44,27 @@ FAMILIES = {
         "Permanent-magnet synchronous machine on a three-phase bridge",
         _three_levels("PMSM", _DUTIES, _DEVICES | _LINK | _SATURATION),
     ),
+    "dc_machine": Family(
+        "Separately excited DC machine on an H-bridge",
+        _three_levels("DCDrive", ["duty"], _DEVICES | {"V_brush", "T_coulomb", "speed_smooth"}),
+    ),
+    "inverter": Family(
+        "Three-phase inverter with an LC filter, a line, loads and a grid",
+        _three_levels("Inverter", _DUTIES, _DEVICES | _LINK | _SATURATION),
+    ),
+    "parallel_inverters": Family(
+        "Two inverters, each with its LC filter and its line, on one bus",
+        _three_levels(
+            "ParallelInverters",
+            [f"{duty}{unit}" for unit in (1, 2) for duty in _DUTIES],
+            _DEVICES | _LINK | _SATURATION,
+        ),
+    ),
+    # It has no bridge, but takes every level's name so that a study can mix it with other plants.
+    "phasor": Family(
+        "Voltage source behind an impedance, in phasors, with loads and a grid",
+        dict.fromkeys(("averaged", "switched", "detailed"), Level("FmuLoop.Plants.Phasor")),
+    ),
 }
 
 
@@ -64,14 +85,17 @@ def library_fmu(model: str, fidelity: str) -> Path:
 
 
 def documentation(model: str, fidelity: str) -> str:
-    """The level's equations in plain text, from the Modelica class and the plants that it extends."""
-    return "\n\n".join(_paragraphs(_level(model, fidelity).class_name.rpartition(".")[2]))
+    """The level's equations in plain text, from the Modelica class and the parts that it swaps in."""
+    return "\n\n".join(_paragraphs(MODELICA_LIBRARY.parent / _level(model, fidelity).class_name.replace(".", "/")))
 
 
-def _paragraphs(plant: str) -> list[str]:
-    source = (MODELICA_LIBRARY / "Plants" / f"{plant}.mo").read_text(encoding="utf-8")
-    inherited = [text for base in re.findall(r"^  extends (\w+)", source, re.M) for text in _paragraphs(base)]
-    return inherited + [
+def _paragraphs(path: Path) -> list[str]:
+    source = path.with_suffix(".mo").read_text(encoding="utf-8")
+    bases = [path.with_name(base) for base in re.findall(r"^  extends (\w+)", source, re.MULTILINE)]
+    parts = re.findall(r"^ +(?:redeclare )?(?:each )?([A-Z]\w+)\.(\w+) \w+\(", source, re.MULTILINE)
+    own = [
         html.unescape(text.strip() if tag == "pre" else " ".join(text.split()))
         for tag, text in re.findall(r"<(p|pre)>(.*?)</\1>", source, re.DOTALL)
     ]
+    others = [*bases, *(MODELICA_LIBRARY / package / name for package, name in parts if package != "Units")]
+    return own + [text for other in others for text in _paragraphs(other)]

@@ -13,9 +13,14 @@ from fmuloop.toolchain.openmodelica import NO_INSTALL, may_install
 from fmuloop.toolchain.scripting import Session, done, quote, run_calls
 
 SEARCH_PATH_VARIABLES = ("OPENMODELICALIBRARY", "MODELICAPATH")
-# With the default, Euler, a co-simulation takes one blind step for each communication step.
-# With the default filter, the runtime crashes while it reports a system that it cannot solve.
-OPTIONS = "--fmiFlags=s:cvode --fmiFilter=internal"
+OPTIONS = (
+    # With the default, Euler, a co-simulation takes one blind step for each communication step.
+    "--fmiFlags=s:cvode",
+    # With the default filter, the runtime crashes while it reports a system that it cannot solve.
+    "--fmiFilter=internal",
+    # This optimisation turns b = 0.8*y - 0.5*x; c = 0.8*(-y) - 0.5*x into b = c (omc 1.26.3).
+    "--preOptModules-=resolveLoops",
+)
 
 _NOT_LOADED = re.compile(r"Failed to load package (\w+) \(([^,)]*)")
 _NO_STANDARD_LIBRARY = re.compile(r"Error: .*\bModelica\.[\w.]+.* not found in scope")
@@ -66,7 +71,7 @@ def _translate(model: Model, folder: Path, compiled: bool, session: Session | No
     *preparations, built, loaded = run_calls(
         [
             done(f"setModelicaPath({quote(_search_path(model) + os.pathsep)} + getModelicaPath())"),
-            done(f"setCommandLineOptions({quote(OPTIONS)})"),
+            done(f"setCommandLineOptions({quote(' '.join(OPTIONS))})"),
             *map(done, loads),
             f'buildModelFMU({model.class_name}, "2.0", "me_cs", {prefix}, {platforms})',
             r'sum(getSourceFile(loaded) + "\n" for loaded in getClassNames())',
