@@ -4,6 +4,7 @@ function phaseB "Phase b of a space phasor; phase a is alpha itself, and phase c
   input Real beta;
   output Real b;
 algorithm
-  b := sqrt(3)/2*beta - 0.5*alpha;
+  // Kept as a product: omc's default optimiser (resolveLoops) takes the plain sums for b and c to be equal.
+  b := 0.5*(sqrt(3)*beta - alpha);
   annotation(Inline=true);
 end phaseB;

@@ -41,7 +41,7 @@ FLAGS = (
     "-ffunction-sections",
     "-fdata-sections",
 )
-HOT = ("-O3", "-flto")
+HOT = ("-O3", "-flto", "--param=max-inline-insns-auto=200")
 COLD = ("-O2",)
 HOT_RUNTIME = frozenset({"memory_pool.c", "division.c", "ringbuffer.c", "model_help.c"})
 _RUNTIME_FOLDERS = ("external_solvers", "gc", "math-support", "meta", "simulation", "util")

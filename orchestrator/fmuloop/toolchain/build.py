@@ -4,8 +4,10 @@ import json
 import os
 import re
 import shutil
+import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from fmuloop.errors import InputError, located
@@ -33,13 +35,7 @@ def build_fmu(
     afresh, since a session can hold edits that no file has.
     """
     model = _describe(Path(source), class_name, libraries)
-    request = digest(
-        fingerprint(model.source),
-        class_name,
-        *(str(library) for library in model.libraries if library != MODELICA_LIBRARY),
-        *(os.environ.get(variable, "") for variable in SEARCH_PATH_VARIABLES),
-        *(Path(__file__).with_name(module).read_bytes() for module in _RECIPE),
-    )
+    request = _request(model)
     if session is None and (fmu := _look_up(model, request)):
         return fmu
     from filelock import FileLock
@@ -81,6 +77,17 @@ def _library(given: str | Path) -> Library | Path:
     return _top_level(Path(given))
 
 
+def _request(model: Model) -> str:
+    """A name for all that is known about a build before omc has read the model."""
+    return digest(
+        fingerprint(model.source),
+        model.class_name,
+        *(str(library) for library in model.libraries if library != MODELICA_LIBRARY),
+        *(os.environ.get(variable, "") for variable in SEARCH_PATH_VARIABLES),
+        *(Path(__file__).with_name(module).read_bytes() for module in _RECIPE),
+    )
+
+
 def _manifest(request: str) -> Path:
     """The file that lists what else the last build of this request turned out to need."""
     return cache_root() / "builds" / f"{request}.json"
@@ -111,30 +118,40 @@ def _look_up(model: Model, request: str) -> Path | None:
 
 def _build(model: Model, request: str, session: Session | None) -> Path | None:
     """The new cache entry; or nothing, if a file was edited meanwhile and so may or may not be in it."""
-    import tempfile
+    start = time.time_ns()
+    with _scratch_folder() as folder:
+        fmu = folder / "built.fmu"
+        roots = build_uncached(model, fmu, session)
+        needs = sorted({_portable(root, model) for root in roots if root != model.source})
+        key = file_digest(fmu) if session else _key(model, request, needs)
+        if request != _request(model) or any(changed_between(root, start, time.time_ns()) for root in roots):
+            return None
+        with replacing(_entry(model, key)) as draft:
+            shutil.copyfile(fmu, draft)
+    if session is None:
+        with replacing(_manifest(request)) as draft:
+            draft.write_text(json.dumps(needs))
+    return _entry(model, key)
 
+
+def build_uncached(model: Model, target: Path, session: Session | None = None) -> list[Path]:
+    """Write the FMU to `target`, and return the files and folders that went into it."""
     from fmuloop.toolchain.archive import finish
     from fmuloop.toolchain.binary import find_gcc
 
-    with tempfile.TemporaryDirectory(prefix="fmuloop-") as name:
-        folder = Path(name)
+    with _scratch_folder() as folder:
         if session is None:
             home = require_omc().parent.parent
         else:
             home = Path(run_calls(["getInstallationDirectoryPath()"], folder, session)[0].value).resolve()
         gcc = find_gcc(home)
-        start = time.time_ns()
         with progress_bar(f"Building {model.class_name}"):
             translation = translate(model, folder, compiled=gcc is None, session=session)
-            with located(model.class_name):
-                roots = finish(translation, folder / "finished", home, gcc)
-        needs = sorted({_portable(root, model) for root in roots if root != model.source})
-        key = file_digest(folder / "finished") if session else _key(model, request, needs)
-        if any(changed_between(root, start, time.time_ns()) for root in roots):
-            return None
-        with replacing(_entry(model, key)) as draft:
-            shutil.copyfile(folder / "finished", draft)
-    if session is None:
-        with replacing(_manifest(request)) as draft:
-            draft.write_text(json.dumps(needs))
-    return _entry(model, key)
+            with located(f"{model.source}: cannot build {model.class_name}"):
+                return finish(translation, target, home, gcc)
+
+
+@contextmanager
+def _scratch_folder() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="fmuloop-") as name:
+        yield Path(name)

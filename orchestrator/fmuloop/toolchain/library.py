@@ -86,7 +86,9 @@ def library_fmu(model: str, fidelity: str) -> Path:
 
 def documentation(model: str, fidelity: str) -> str:
     """The level's equations in plain text, from the Modelica class and the parts that it swaps in."""
-    return "\n\n".join(_paragraphs(MODELICA_LIBRARY.parent / _level(model, fidelity).class_name.replace(".", "/")))
+    return "\n\n".join(
+        _paragraphs(MODELICA_LIBRARY.parent / _level(model, fidelity).class_name.replace(".", "/"))
+    )
 
 
 def _paragraphs(path: Path) -> list[str]:
