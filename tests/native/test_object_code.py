@@ -6,9 +6,8 @@ import sys
 import numba
 import numpy as np
 import pytest
-
 from fmuloop.native.compiler import NotRelocatableError, compile_entry
-from fmuloop.native.loader import load_entry, numba_symbols
+from fmuloop.native.loader import imported_symbols, load_entry
 
 POINTER = (numba.types.CPointer(numba.float64),)
 
@@ -33,7 +32,7 @@ def test_entry_computes_and_reports_an_exception_as_its_status():
     status, data = call(address, 1.0, 2.0)
     assert (status, data[0]) == (0, math.sin(1.0) / 2)
     assert call(address, 1.0, 0.0)[0] != 0
-    assert numba_symbols(code) == []
+    assert set(imported_symbols(code)) <= {"sin"}
 
 
 def test_cached_arrays_and_lists_run_in_a_process_without_numba():
@@ -62,7 +61,7 @@ def test_code_that_calls_into_numba_still_loads():
         data[0] = math.gamma(data[0])
 
     code = compile_entry(function, POINTER)
-    assert numba_symbols(code) == ["numba_gamma"]
+    assert imported_symbols(code) == ["numba_gamma"]
     assert call(load_entry("gamma", lambda: code), 5.0)[1][0] == 24
 
 

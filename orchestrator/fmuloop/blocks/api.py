@@ -60,12 +60,18 @@ class _BlockClass(abc.ABCMeta):
     def __init__(cls, name: str, bases: tuple[type, ...], namespace: dict[str, Any], **options: Any) -> None:
         super().__init__(name, bases, namespace, **options)
         if bases and "__init__" in namespace:
-            raise InputError(f"{name}: a block has no __init__. Declare fields, and derive the rest in setup.")
+            raise InputError(
+                f"{name}: a block has no __init__. Declare fields, and derive the rest in setup."
+            )
         scope = dict(sys._getframe(1).f_locals)
         fields: dict[str, Field] = {}
         own: dict[str, Field] = {}
         for base in reversed(cls.__mro__):
-            own = vars(base)["__declared__"] if instances.is_block_class(base) else _declarations(base, fields, scope)
+            own = (
+                vars(base)["__declared__"]
+                if instances.is_block_class(base)
+                else _declarations(base, fields, scope)
+            )
             fields |= own
         cls.__declared__ = own
         for key, declared in fields.items():
@@ -106,7 +112,11 @@ def _declarations(cls: type, inherited: dict[str, Field], scope: dict[str, Any])
             if annotation is not None:
                 if name in ("step", "setup"):
                     raise InputError("this name is taken by a method of every block. Choose another.")
-                known = value if isinstance(value, Field) else replace(inherited.get(name, Field()), default=value)
+                known = (
+                    value
+                    if isinstance(value, Field)
+                    else replace(inherited.get(name, Field()), default=value)
+                )
                 declared[name] = known.annotated(annotation)
             elif isinstance(value, Field):
                 raise InputError(f"needs an annotation, as in `{name}: float = field(...)`.")

@@ -23,7 +23,10 @@ DTYPES: dict[Any, np.dtype[Any]] = {
     bool: np.dtype(np.bool_),
     complex: np.dtype(np.complex128),
 }
-NUMBER_TYPES: dict[Any, Any] = {**{dtype.type: kind for kind, dtype in DTYPES.items()}, **{k: k for k in DTYPES}}
+NUMBER_TYPES: dict[Any, Any] = {
+    **{dtype.type: kind for kind, dtype in DTYPES.items()},
+    **{k: k for k in DTYPES},
+}
 """From a Python or NumPy scalar type to the Python type that a field holds it as."""
 
 _BOUNDS = (
@@ -158,7 +161,9 @@ class Field:
                 value == choice.value or str(name).lower() == choice.name.lower()
             ):
                 return choice
-        raise InputError(f"{value!r} is not one of its choices. {suggest(str(value), map(label, self.choices))}")
+        raise InputError(
+            f"{value!r} is not one of its choices. {suggest(str(value), map(label, self.choices))}"
+        )
 
     def check_bounds(self, value: Any) -> None:
         for bound, holds, words in _BOUNDS:
@@ -198,7 +203,11 @@ def _read_type(annotation: Any) -> tuple[Any, Any, tuple[Any, ...]]:
     if origin is np.ndarray:
         scalar = next(iter(get_args(arguments[-1])), float) if arguments else float
         return NUMBER_TYPES.get(scalar, float), np.ndarray, ()
-    if origin in (tuple, list, Sequence) and len(items := set(arguments) - {...}) == 1 and items <= set(DTYPES):
+    if (
+        origin in (tuple, list, Sequence)
+        and len(items := set(arguments) - {...}) == 1
+        and items <= set(DTYPES)
+    ):
         return items.pop(), list if origin is list else tuple, ()
     if isinstance(origin, enum.EnumMeta):
         return origin, None, tuple(origin)

@@ -11,10 +11,10 @@ _INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "platstdlib"
 
 
 def is_installed(filename: str) -> bool:
-    return filename.startswith(_INSTALLED) or "site-packages" in Path(filename).parts or _is_ours(filename)
+    return filename.startswith(_INSTALLED) or "site-packages" in Path(filename).parts or is_ours(filename)
 
 
-def _is_ours(filename: str) -> bool:
+def is_ours(filename: str) -> bool:
     return filename.startswith(("<frozen", "<fmuloop")) or Path(filename).is_relative_to(PACKAGE)
 
 
@@ -35,8 +35,12 @@ def describe(error: BaseException, *, plain: bool = False) -> str:
     if not (plain and text):
         text = f"{type(error).__name__}: {text}" if text else type(error).__name__
     frames = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
-    frames = [frame for frame in frames if not _is_ours(frame[0])]
+    frames = [frame for frame in frames if not is_ours(frame[0])]
     shown = [frame for frame in frames if not is_installed(frame[0])] or frames
     # The innermost line, and the outermost, which tells one call of a shared helper from another.
     places = dict.fromkeys(shown[-1:] + shown[:1])
     return ", at ".join([text, ", called from ".join(quote(*place) for place in places)]) if places else text
+
+
+class NotCompilableError(Exception):
+    """Says why a block must be interpreted, and at which line."""

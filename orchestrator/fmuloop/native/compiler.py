@@ -24,16 +24,20 @@ def compile_entry(function: Any, argument_types: Sequence[Any], *, generic_cpu: 
     """
     with global_compiler_lock:
         function.compile(tuple(argument_types))
-        compiled = function.overloads[tuple(argument_types)]
-        if compiled.library.has_dynamic_globals:
-            raise NotRelocatableError("it uses a ctypes function, or a global array that is large or strided")
-        module = llvm.parse_assembly(str(_entry_module(compiled)))
-        module.link_in(llvm.parse_assembly(compiled.library.get_llvm_str()))
-        _link_runtime(module)
-        machine = target_machine(generic_cpu=generic_cpu)
-        _optimise(module, machine)
-        _list_imports(module)
-        return bytes(machine.emit_object(module))
+        return emit_entry(function.overloads[tuple(argument_types)], generic_cpu=generic_cpu)
+
+
+def emit_entry(compiled: Any, *, generic_cpu: bool) -> bytes:
+    """The same, from a result of Numba's compiler."""
+    if compiled.library.has_dynamic_globals:
+        raise NotRelocatableError("it uses a ctypes function, or a constant array of over a megabyte")
+    module = llvm.parse_assembly(str(_entry_module(compiled)))
+    module.link_in(llvm.parse_assembly(compiled.library.get_llvm_str()))
+    _link_runtime(module)
+    machine = target_machine(generic_cpu=generic_cpu)
+    _optimise(module, machine)
+    _list_imports(module)
+    return bytes(machine.emit_object(module))
 
 
 def _entry_module(compiled: Any) -> Any:

@@ -21,7 +21,7 @@ _lock = threading.RLock()
 
 
 def load_entry(key: str, build: Callable[[], bytes]) -> int:
-    """The address of the entry in the code named `key`; `build` is called only if the cache lacks that code."""
+    """The address of the entry in the code named `key`. `build` is called only if the cache lacks it."""
     with _lock:
         if key not in _libraries:
             name = f"{digest(key, toolchain_key())}.o"
@@ -35,14 +35,9 @@ def imported_symbols(code: bytes) -> list[str]:
     return code.partition(IMPORTS_MARK)[2].partition(b"\0")[0].decode().split()
 
 
-def numba_symbols(code: bytes) -> list[str]:
-    """Those outside symbols that Numba or Python must provide, as the C library lacks them."""
-    c_library = ctypes.CDLL("libm.so.6") if _is_glibc() else ctypes.CDLL(None)
-    return [name for name in imported_symbols(code) if not hasattr(c_library, name)]
-
-
-def _is_glibc() -> bool:
-    return llvm.get_process_triple().endswith("linux-gnu")
+def assemble(text: str) -> bytes:
+    """Object code from LLVM assembly that defines `entry`."""
+    return bytes(target_machine(generic_cpu=False).emit_object(llvm.parse_assembly(text)))
 
 
 @functools.cache
@@ -81,7 +76,8 @@ def _jit() -> Any:
 
 def _link(code: bytes, name: str) -> Any:
     library = llvm.JITLibraryBuilder().add_object_img(code).add_current_process().export_symbol(ENTRY)
-    if needed := numba_symbols(code):
+    process = ctypes.CDLL(None)
+    if needed := [symbol for symbol in imported_symbols(code) if not hasattr(process, symbol)]:
         from numba.core.registry import cpu_target
 
         cpu_target.target_context.refresh()  # registers Numba's own symbols with LLVM

@@ -1,0 +1,94 @@
+"""Which Python objects compiled code may take as constants. Each must be one that `dependencies` covers."""
+
+import enum
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+from numba.core import ir
+from numba.core.registry import cpu_target
+
+from fmuloop.blocks.compiled.functions import SUBSTITUTES
+from fmuloop.blocks.compiled.values import Known, Operation, Unusable, symbol
+from fmuloop.blocks.dependencies import MOST_ITEMS, is_library, is_namespace, namespace_of, python_function
+from fmuloop.blocks.layout import LONGEST_SEQUENCE
+
+UNKNOWN: Any = object()
+
+_STEADY_LIBRARIES = ("math", "cmath", "numpy", "scipy", "operator", "sys", "builtins")
+_NUMBERS = (float, bool, complex, np.number, np.bool_, type(None), type(...))
+
+
+def attribute(owner: Any, name: str) -> Any:
+    """The value of `owner.name`, if that is a constant."""
+    if isinstance(owner, ModuleType) and is_library(owner):
+        is_steady = owner.__name__.partition(".")[0] in _STEADY_LIBRARIES
+        return getattr(owner, name, UNKNOWN) if is_steady else UNKNOWN
+    if isinstance(owner, enum.EnumMeta):
+        return owner.__members__.get(name, UNKNOWN)
+    if isinstance(owner, enum.Enum):
+        return getattr(owner, name) if name in ("name", "value") else UNKNOWN
+    if isinstance(owner, tuple):
+        return getattr(owner, name) if name in getattr(owner, "__match_args__", ()) else UNKNOWN
+    if not is_namespace(owner):
+        return UNKNOWN
+    tables = namespace_of(owner)
+    depth = next((depth for depth, table in enumerate(tables) if name in table), None)
+    if depth is None:
+        return UNKNOWN
+    value = tables[depth][name]
+    is_bound = depth > 0 and not isinstance(owner, type) and hasattr(value, "__get__")
+    return UNKNOWN if is_bound and not isinstance(value, staticmethod) else value
+
+
+def item(owner: Any, key: Any) -> Any:
+    """The value of `owner[key]`, if that is a constant."""
+    if type(owner) is dict and len(owner) <= MOST_ITEMS and isinstance(key, str | int | enum.Enum):
+        return owner.get(key, UNKNOWN)
+    return UNKNOWN
+
+
+def translate(unit: Any, value: Any) -> Any:
+    """What stands for `value` in compiled code."""
+    if isinstance(value, (*_NUMBERS, Known)) or (isinstance(value, int) and abs(value) < 2**63):
+        return value.value if isinstance(value, enum.Enum) else value
+    if isinstance(value, str | enum.Enum):
+        return symbol(value)
+    if type(value) is np.ndarray and value.dtype.kind in "biufc":
+        return np.array(value, order="C")
+    if isinstance(value, tuple | list | frozenset) and len(value) <= LONGEST_SEQUENCE:
+        items = [unit.constant(member) for member in value]
+        if type(value) is tuple and all(new is old for new, old in zip(items, value, strict=True)):
+            return value
+        return type(value)(*items) if hasattr(value, "_fields") else tuple(items)
+    if function := python_function(value.__func__ if type(value) is staticmethod else value):
+        return Known(Operation(function.__name__, unit.planner(function)))
+    if is_library(value) and value in SUBSTITUTES:
+        return Known(Operation(value.__name__, unit.substitute_planner(value)))
+    return value if _numba_may_use(value) else Known(Unusable(_refusal(value)))
+
+
+def _numba_may_use(value: Any) -> bool:
+    if isinstance(value, type) and issubclass(value, tuple) and hasattr(value, "_fields"):
+        return True
+    module = getattr(value, "__module__", None) or ""
+    is_method = not isinstance(getattr(value, "__self__", None), ModuleType | None)
+    # Numba's random numbers are not NumPy's: they would ignore a seed. Its `print` needs the interpreter.
+    if isinstance(value, ModuleType) or is_method or value is print or "random" in module:
+        return False
+    if not is_library(value) and not (module.startswith("numba.") and hasattr(value, "__name__")):
+        return False
+    try:
+        cpu_target.typing_context.resolve_value_type(value)
+    except ValueError:
+        return False
+    return True
+
+
+def _refusal(value: Any) -> str:
+    if value is ir.UNDEFINED:
+        return "a name is not defined"
+    name = getattr(value, "__name__", None)
+    return (
+        f"compiled code cannot use {name if isinstance(name, str) else f'this {type(value).__name__}'} here"
+    )

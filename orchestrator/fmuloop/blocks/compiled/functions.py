@@ -1,0 +1,169 @@
+"""Python that is compiled in the place of NumPy's functions, where Numba lacks them or needs BLAS for them.
+
+Only Numba runs this code. It has no annotations, as each function serves many types.
+"""
+# mypy: allow-untyped-defs, allow-untyped-calls
+
+import math
+from typing import Any
+
+import numpy as np
+from numba import types
+
+
+def fill(field, value):
+    items = field.ravel()
+    for index in range(items.size):
+        items[index] = value
+
+
+def copy_contiguous(field, source):
+    # Two contiguous views of one field that have its shape are the field itself, so they cannot half overlap.
+    if field.shape != source.shape:
+        raise ValueError
+    items, source_items = field.ravel(), source.ravel()
+    for index in range(items.size):
+        items[index] = source_items[index]
+
+
+def copy_strided(field, source):
+    copy_contiguous(field, source.copy())
+
+
+def copy_sequence(field, source):
+    copy_contiguous(field, np.array(source))
+
+
+def check_nonzero(divisor):
+    for item in divisor.flat:
+        if item == 0:
+            raise ZeroDivisionError
+
+
+def complex_power(base, exponent):
+    if exponent.imag == 0 and abs(exponent.real) <= 100 and exponent.real == int(exponent.real):
+        result = 1 + 0j
+        for _ in range(abs(int(exponent.real))):
+            result *= base
+        return result if exponent.real >= 0 else 1 / result
+    if base == 0 and exponent.imag == 0 and exponent.real > 0:
+        return 0j
+    return _complex_exp(exponent * complex(math.log(abs(base)), math.atan2(base.imag, base.real)))
+
+
+def _complex_exp(z):
+    length = math.exp(z.real)
+    return complex(length * math.cos(z.imag), length * math.sin(z.imag))
+
+
+def _clip_scalar(a, a_min, a_max):
+    if a_min is not None and (a < a_min or a_min != a_min):
+        a = a_min
+    if a_max is not None and (a > a_max or a_max != a_max):
+        a = a_max
+    return a
+
+
+def _clip_array(a, a_min, a_max):
+    return np.minimum(np.maximum(a, a_min), a_max)
+
+
+def _vector_vector(a, b):
+    if a.size != b.size:
+        raise ValueError
+    total = 0
+    for index in range(a.size):
+        total += a[index] * b[index]
+    return total
+
+
+def _matrix_vector(a, b):
+    return np.array([_vector_vector(a[row], b) for row in range(a.shape[0])])
+
+
+def _vector_matrix(a, b):
+    return _matrix_vector(b.T, a)
+
+
+def _matrix_matrix(a, b):
+    product = np.full((a.shape[0], b.shape[1]), _vector_vector(a[0], b[:, 0]))
+    for row in range(a.shape[0]):
+        for column in range(b.shape[1]):
+            product[row, column] = _vector_vector(a[row], b[:, column])
+    return product
+
+
+def _norm(x):
+    total = 0.0
+    for item in x.flat:
+        total += item.real * item.real + item.imag * item.imag
+    return math.sqrt(total)
+
+
+def _solve_matrix(a, b):
+    """Gauss-Jordan elimination with partial pivoting. A singular matrix fails by dividing by zero."""
+    size = a.shape[0]
+    if a.shape[1] != size or b.shape[0] != size:
+        raise ValueError
+    left, right = a * 1.0, b * (a[0, 0] * 0.0 + 1.0)
+    for column in range(size):
+        pivot = column
+        for row in range(column + 1, size):
+            if abs(left[row, column]) > abs(left[pivot, column]):
+                pivot = row
+        scale = 1 / left[pivot, column]
+        _swap_and_scale(left, column, pivot, scale)
+        _swap_and_scale(right, column, pivot, scale)
+        for row in range(size):
+            if row != column:
+                factor = left[row, column]
+                _subtract_row(left, row, column, factor)
+                _subtract_row(right, row, column, factor)
+    return right
+
+
+def _swap_and_scale(matrix, row, other, scale):
+    for column in range(matrix.shape[1]):
+        matrix[other, column], matrix[row, column] = matrix[row, column], matrix[other, column] * scale
+
+
+def _subtract_row(matrix, row, other, factor):
+    for column in range(matrix.shape[1]):
+        matrix[row, column] -= factor * matrix[other, column]
+
+
+def _solve_vector(a, b):
+    return _solve_matrix(a, b[:, None]).ravel()
+
+
+def _inverse(a):
+    return _solve_matrix(a, np.eye(a.shape[0]))
+
+
+def _divide(a, b):
+    return a / b
+
+
+def _ranks(arguments: list[Any]) -> tuple[int, ...]:
+    return tuple(kind.ndim if isinstance(kind, types.Array) else 0 for kind in arguments)
+
+
+_PRODUCTS = {(1, 1): _vector_vector, (2, 1): _matrix_vector, (1, 2): _vector_matrix, (2, 2): _matrix_matrix}
+
+
+def _choose_clip(arguments: list[Any]) -> Any:
+    if not any(_ranks(arguments)):
+        return _clip_scalar
+    return _clip_array if len(arguments) == 3 and types.none not in arguments else None
+
+
+SUBSTITUTES: dict[Any, Any] = {
+    np.clip: _choose_clip,
+    np.dot: lambda arguments: _PRODUCTS.get(_ranks(arguments)),
+    np.matmul: lambda arguments: _PRODUCTS.get(_ranks(arguments)),
+    np.divide: lambda arguments: _divide,
+    np.linalg.norm: lambda arguments: _norm if _ranks(arguments) in ((1,), (2,)) else None,
+    np.linalg.solve: lambda arguments: {(2, 1): _solve_vector, (2, 2): _solve_matrix}.get(_ranks(arguments)),
+    np.linalg.inv: lambda arguments: _inverse if _ranks(arguments) == (2,) else None,
+}
+"""For each function, what chooses its substitute from the arguments' types. None leaves it to Numba."""

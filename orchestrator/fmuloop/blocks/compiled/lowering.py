@@ -1,0 +1,155 @@
+"""Numba's code generation, with our own calls and attributes, and the checks that Python makes and Numba omits."""
+
+import math
+import operator
+from typing import Any
+
+from llvmlite import ir as llvm_ir
+from numba import types
+from numba.core import cgutils, ir
+from numba.core.compiler_machinery import register_pass
+from numba.core.lowering import Lower
+from numba.core.typed_passes import NativeLowering
+from numba.cpython.listobj import ListInstance
+
+from fmuloop.blocks.compiled import functions
+from fmuloop.blocks.compiled.block_type import BlockType
+from fmuloop.blocks.compiled.values import Operation, fail_if
+
+_PARTIAL_FUNCTIONS = {
+    getattr(math, name)
+    for name in [
+        "acos",
+        "acosh",
+        "asin",
+        "atanh",
+        "cos",
+        "cosh",
+        "exp",
+        "expm1",
+        "gamma",
+        "log",
+        "log10",
+        "log1p",
+        "log2",
+        "pow",
+        "sin",
+        "sinh",
+        "sqrt",
+        "tan",
+    ]
+} | {pow}
+_ROUNDINGS = {int, round, math.floor, math.ceil, math.trunc}
+_OVERFLOWS = {operator.add: "sadd", operator.sub: "ssub", operator.mul: "smul"}
+
+
+class _CheckedLower(Lower):  # type: ignore[misc]
+    def lower_inst(self, statement: Any) -> None:
+        if isinstance(statement, ir.SetItem):
+            self._check_list_index(statement.target, statement.index)
+        elif isinstance(statement, ir.StaticSetItem):
+            self._check_list_index(statement.target, statement.index_var)
+        super().lower_inst(statement)
+
+    def lower_expr(self, result: Any, expression: Any) -> Any:
+        if expression.op == "getattr" and isinstance(block := self.typeof(expression.value.name), BlockType):
+            value = block.read(self, self.loadvar(expression.value.name), expression.attr)
+            return self.context.cast(self.builder, value, block.type_of(expression.attr), result)
+        if expression.op == "getitem":
+            self._check_list_index(expression.value, expression.index)
+        elif expression.op == "static_getitem":
+            self._check_list_index(expression.value, expression.index_var)
+        return super().lower_expr(result, expression)
+
+    def lower_call(self, result: Any, expression: Any) -> Any:
+        callee = self.typeof(expression.func.name)
+        if isinstance(callee, Operation):
+            return self._call_operation(callee, result, expression)
+        function = getattr(callee, "typing_key", None)
+        reals = self._reals(expression.args)
+        if function in _ROUNDINGS and len(expression.args) == len(reals) == 1:
+            self.check_fits_integer(reals[0])
+        value = super().lower_call(result, expression)
+        if function in _PARTIAL_FUNCTIONS and result == types.float64:
+            self._check_finite(value, reals)
+        return value
+
+    def _call_operation(self, callee: Operation, result: Any, expression: Any) -> Any:
+        kinds = [self.typeof(variable.name) for variable in expression.args]
+        values = [self.loadvar(variable.name) for variable in expression.args]
+        if expression.vararg:
+            kinds += self.typeof(expression.vararg.name)
+            values += cgutils.unpack_tuple(self.builder, self.loadvar(expression.vararg.name))
+        if callee.receiver:
+            values.insert(0, self.loadvar(expression.func.name))
+        named = dict(expression.kws)
+        values += [self.loadvar(variable.name) for variable in named.values()]
+        plan = callee.plan(kinds, {name: self.typeof(variable.name) for name, variable in named.items()})
+        return self.context.cast(self.builder, plan.emit(self, values), plan.result, result)
+
+    def lower_binop(self, result: Any, expression: Any, function: Any) -> Any:
+        signature = self.fndesc.calltypes[expression]
+        kind, operands = signature.return_type, (expression.lhs, expression.rhs)
+        if function is operator.pow and kind == types.complex128:
+            plan = self.library.unit.planner(functions.complex_power)([kind, kind], {})
+            value = plan.emit(self, [self._cast_var(operand, kind) for operand in operands])
+            return self.context.cast(self.builder, value, kind, result)
+        if kind == types.int64 and all(isinstance(operand, types.Integer) for operand in signature.args):
+            self._check_overflow(function, *(self._cast_var(operand, kind) for operand in operands))
+        value = super().lower_binop(result, expression, function)
+        if function is operator.pow and result == types.float64:
+            self._check_finite(value, self._reals(operands))
+        return value
+
+    def _reals(self, variables: Any) -> list[Any]:
+        return [self.loadvar(var.name) for var in variables if self.typeof(var.name) == types.float64]
+
+    def _magnitude(self, value: Any) -> Any:
+        return self.builder.call(self.module.declare_intrinsic("llvm.fabs", [value.type]), [value])
+
+    def _check_finite(self, value: Any, arguments: list[Any]) -> None:
+        """Fail on a NaN that came from no NaN, and on an infinity that came from no infinity."""
+        builder, infinity = self.builder, value.type(math.inf)
+        with cgutils.if_unlikely(builder, builder.fcmp_unordered("==", self._magnitude(value), infinity)):
+            is_number = builder.fcmp_ordered("ord", value, value)
+            excused = cgutils.false_bit
+            for argument in arguments:
+                is_infinite = builder.fcmp_ordered("==", self._magnitude(argument), infinity)
+                is_nan = builder.fcmp_unordered("uno", argument, argument)
+                excused = builder.or_(excused, builder.or_(is_nan, builder.and_(is_infinite, is_number)))
+            fail_if(self, builder.not_(excused))
+
+    def check_fits_integer(self, value: Any) -> None:
+        fail_if(self, self.builder.fcmp_unordered(">=", self._magnitude(value), value.type(2.0**63)))
+
+    def _check_overflow(self, function: Any, left: Any, right: Any) -> None:
+        builder = self.builder
+        if function in _OVERFLOWS:
+            outcome = getattr(builder, f"{_OVERFLOWS[function]}_with_overflow")(left, right)
+            fail_if(self, builder.extract_value(outcome, 1))
+        elif function in (operator.lshift, operator.rshift):
+            fail_if(self, builder.icmp_unsigned(">", right, right.type(63)))
+            if function is operator.lshift:
+                fail_if(self, builder.icmp_signed("!=", builder.ashr(builder.shl(left, right), right), left))
+        elif function is operator.pow:
+            real = llvm_ir.DoubleType()
+            power = self.module.declare_intrinsic("llvm.pow", [real])
+            self.check_fits_integer(
+                builder.call(power, [builder.sitofp(left, real), builder.sitofp(right, real)])
+            )
+
+    def _check_list_index(self, container: Any, index: Any) -> None:
+        kind = self.typeof(container.name)
+        if (
+            isinstance(kind, types.List)
+            and index is not None
+            and isinstance(self.typeof(index.name), types.Integer)
+        ):
+            items = ListInstance(self.context, self.builder, kind, self.loadvar(container.name))
+            fail_if(self, items.is_out_of_bounds(items.fix_index(self._cast_var(index, types.intp))))
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class CheckedLowering(NativeLowering):  # type: ignore[misc]
+    _name = "fmuloop_lowering"
+    lowering_class = _CheckedLower

@@ -1,0 +1,180 @@
+"""A Numba pass that rewrites a function before its types are inferred, so that it means what it does in Python."""
+
+import operator
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.core import analysis, ir, ir_utils
+from numba.core.compiler_machinery import FunctionPass, register_pass
+
+from fmuloop.blocks.compiled import constants, functions
+from fmuloop.blocks.compiled.block_type import BlockType, assignment
+from fmuloop.blocks.compiled.values import Known, Operation, Plan, fail_if
+from fmuloop.blocks.layout import Constant, Record
+
+DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
+
+
+@register_pass(mutates_CFG=False, analysis_only=False)
+class Rewrite(FunctionPass):  # type: ignore[misc]
+    _name = "fmuloop_rewrite"
+
+    def __init__(self) -> None:
+        FunctionPass.__init__(self)
+
+    def run_pass(self, state: Any) -> bool:
+        blocks = state.func_ir.blocks
+        for block in blocks.values():
+            if isinstance(block.terminator, ir.Raise):
+                # Only that it fails matters here, and Numba could not build most messages.
+                block.body = [ir.StaticRaise(RuntimeError, None, block.terminator.loc)]
+        rewriter = _Rewriter(state.library.unit, blocks, state.args)
+        for label in ir_utils.find_topo_order(blocks):
+            blocks[label].body = [new for old in blocks[label].body for new in rewriter.rewrite(old)]
+        rewriter.guard_unassigned_variables()
+        state.func_ir._definitions = ir_utils.build_definitions(blocks)
+        return True
+
+
+class _Rewriter:
+    def __init__(self, unit: Any, blocks: dict[int, Any], arguments: tuple[Any, ...]) -> None:
+        self.unit, self.blocks, self.arguments = unit, blocks, arguments
+        self.scope = blocks[min(blocks)].scope
+        self.definitions = ir_utils.build_definitions(blocks)
+        self.known: dict[str, Any] = {}
+        """The variables that have one value throughout: a Python object, or the type of a block."""
+
+    def rewrite(self, statement: Any) -> Iterator[Any]:
+        if isinstance(statement, ir.SetAttr):
+            operation = Known(assignment(statement.attr))
+            yield from self._call(
+                operation, [statement.target, statement.value], self._temporary(statement.loc)
+            )
+        elif not isinstance(statement, ir.Assign):
+            yield statement
+        elif (value := self._evaluate(statement.value)) is not constants.UNKNOWN:
+            if len(self.definitions[statement.target.name]) == 1:
+                self.known[statement.target.name] = value
+            if not isinstance(value, BlockType) and not isinstance(statement.value, ir.Var):
+                statement.value = self._load(value, statement.value, statement.loc)
+            yield statement
+        elif getattr(statement.value, "op", None) in ("binop", "inplace_binop"):
+            yield from self._rewrite_operator(statement)
+        else:
+            yield statement
+
+    def _evaluate(self, node: Any) -> Any:
+        if isinstance(node, ir.Const | ir.Global | ir.FreeVar):
+            return node.value
+        if isinstance(node, ir.Var):
+            return self.known.get(node.name, constants.UNKNOWN)
+        if isinstance(node, ir.Arg):
+            kind = self.arguments[node.index]
+            return kind if isinstance(kind, BlockType) else constants.UNKNOWN
+        if (
+            not isinstance(node, ir.Expr)
+            or node.op not in ("getattr", "getitem")
+            or node.value.name not in self.known
+        ):
+            return constants.UNKNOWN
+        owner = self.known[node.value.name]
+        if node.op == "getitem":
+            return constants.item(owner, self.known.get(node.index.name, constants.UNKNOWN))
+        if not isinstance(owner, BlockType):
+            return constants.attribute(owner, node.attr)
+        # Knowing a block's constants this early lets Numba prune `if self.limit is not None`.
+        form = getattr(owner.find(node.attr), "form", None)
+        if isinstance(form, Record) and form.kind is not tuple:
+            return self.unit.block_type(form)
+        return form.value if isinstance(form, Constant) else constants.UNKNOWN
+
+    def _load(self, value: Any, original: Any, loc: Any) -> Any:
+        constant = self.unit.constant(value)
+        if constant is value and not isinstance(original, ir.Expr):
+            return original
+        return ir.Const(constant, loc) if constant is None else ir.Global("constant", constant, loc)
+
+    def _rewrite_operator(self, statement: Any) -> Iterator[Any]:
+        expression = statement.value
+        function = expression.immutable_fn if expression.op == "inplace_binop" else expression.fn
+        right = self.known.get(expression.rhs.name)
+        is_number = type(right) in (int, float)
+        if function is operator.matmul and expression.op == "binop":
+            yield from self._call(
+                self.unit.constant(np.matmul), [expression.lhs, expression.rhs], statement.target
+            )
+            return
+        filtered = self._temporary(statement.loc)
+        if function in DIVISIONS and not (is_number and right != 0):
+            yield from self._call(_NONZERO, [expression.rhs], filtered)
+            expression.rhs = filtered
+        elif function is operator.pow and not (is_number and right >= 0):  # type: ignore[operator]
+            yield from self._call(_REAL_EXPONENT, [expression.rhs], filtered)
+            expression.rhs = filtered
+        yield statement
+
+    def guard_unassigned_variables(self) -> None:
+        """Make it fail to read a variable that no branch has assigned yet. Numba would read zero."""
+        uses = analysis.compute_use_defs(self.blocks)
+        flow = analysis.compute_cfg_from_blocks(self.blocks)
+        doubtful = analysis.compute_live_map(flow, self.blocks, uses.usemap, uses.defmap)[min(self.blocks)]
+        first = self.blocks[min(self.blocks)]
+        flags = {name: self.scope.redefine("assigned", first.loc) for name in sorted(doubtful)}
+
+        def guarded(statement: Any) -> Iterator[Any]:
+            is_assignment = isinstance(statement, ir.Assign)
+            source = statement.value if is_assignment else statement
+            read = source.list_vars() if isinstance(source, ir.Inst) else [source]
+            for variable in read:
+                if isinstance(variable, ir.Var) and variable.name in flags:
+                    yield from self._call(_NONZERO, [flags[variable.name]], self._temporary(statement.loc))
+            yield statement
+            if is_assignment and statement.target.name in flags:
+                yield ir.Assign(ir.Const(1, statement.loc), flags[statement.target.name], statement.loc)
+
+        for block in self.blocks.values() if flags else ():
+            block.body = [new for old in block.body for new in guarded(old)]
+        first.body[:0] = [ir.Assign(ir.Const(0, first.loc), flag, first.loc) for flag in flags.values()]
+
+    def _temporary(self, loc: Any) -> Any:
+        return self.scope.redefine("$fmuloop", loc)
+
+    def _call(self, operation: Known, arguments: list[Any], result: Any) -> Iterator[Any]:
+        loc = result.loc
+        callee = self._temporary(loc)
+        yield ir.Assign(ir.Global("operation", operation, loc), callee, loc)
+        yield ir.Assign(ir.Expr.call(callee, arguments, (), loc), result, loc)
+
+
+def _plan_nonzero(arguments: list[Any], keywords: dict[str, Any]) -> Plan:
+    """Pass a value on, but fail if it is or holds a zero. Numba checks only divisions of two scalars."""
+    [kind] = arguments
+
+    def emit(lower: Any, values: list[Any]) -> Any:
+        if isinstance(kind, types.Array):
+            lower.library.unit.planner(functions.check_nonzero)(arguments, {}).emit(lower, values)
+        elif isinstance(kind, types.Number | types.Boolean):
+            is_true = lower.context.is_true(lower.builder, types.unliteral(kind), values[0])
+            fail_if(lower, lower.builder.not_(is_true))
+        lower.incref(kind, values[0])
+        return values[0]
+
+    return Plan(kind, emit)
+
+
+def _plan_real_exponent(arguments: list[Any], keywords: dict[str, Any]) -> Plan:
+    """Make an integer exponent a float: to Numba, `2 ** -1` is 0."""
+    [kind] = arguments
+    result = types.float64 if isinstance(kind, types.Integer) else kind
+
+    def emit(lower: Any, values: list[Any]) -> Any:
+        lower.incref(kind, values[0])
+        return lower.context.cast(lower.builder, values[0], kind, result)
+
+    return Plan(result, emit)
+
+
+_NONZERO = Known(Operation("nonzero", _plan_nonzero))
+_REAL_EXPONENT = Known(Operation("real exponent", _plan_real_exponent))

@@ -1,0 +1,204 @@
+"""Compile a block's `step`, and every function that it reaches, into one piece of object code.
+
+Each function is typed once for each set of argument types, and goes into one shared library that LLVM optimises at
+the end. Nothing is kept from one block to the next, so nothing can be stale.
+"""
+
+import inspect
+import re
+import warnings
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils, compiler, errors, typed_passes, untyped_passes
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
+
+from fmuloop.blocks.compiled import bytecode, constants, functions
+from fmuloop.blocks.compiled.block_type import BlockType
+from fmuloop.blocks.compiled.lowering import CheckedLowering
+from fmuloop.blocks.compiled.rewriting import Rewrite
+from fmuloop.blocks.compiled.values import CLOSE, OPEN, Known, Operation, Plan, refusal
+from fmuloop.blocks.layout import HEADER_BYTES, Constant, Form, Record
+from fmuloop.blocks.tracebacks import NotCompilableError, is_ours, quote
+from fmuloop.native.compiler import NotRelocatableError, emit_entry
+
+Planner = Callable[[list[Any], dict[str, Any]], Plan]
+
+_LONGEST_REASON = 160
+
+
+def compile_step(record: Record, *, generic_cpu: bool = False) -> bytes:
+    """Object code for `int32 entry(void* memory, double t, double dt)`. Raises `NotCompilableError`."""
+    with global_compiler_lock, warnings.catch_warnings(action="ignore", category=errors.NumbaWarning):
+        cpu_target.target_context.refresh()
+        unit = Unit()
+        enter: Any = Known(Operation("enter", lambda *_: Plan(unit.block_type(record), _emit_enter)))
+
+        def entry(memory: Any, t: float, dt: float) -> None:
+            enter(memory).step(t, dt)
+
+        try:
+            compiled = unit.compile(entry, (types.voidptr, types.float64, types.float64))
+            return emit_entry(compiled, generic_cpu=generic_cpu)
+        except (errors.NumbaError, NotRelocatableError) as error:
+            raise NotCompilableError(_reason(error)) from error
+
+
+def _emit_enter(lower: Any, values: list[Any]) -> Any:
+    """Take the snapshot that a replay starts from: the header's first two words say where to, and how much."""
+    builder, [memory], word = lower.builder, values, ir.IntType(64)
+    header = builder.bitcast(memory, word.as_pointer())
+    distance, size = (builder.load(builder.gep(header, [word(index)])) for index in range(2))
+    cgutils.raw_memcpy(builder, builder.gep(memory, [distance]), memory, size, 1)
+    return builder.gep(memory, [word(HEADER_BYTES)])
+
+
+class _Pipeline(compiler.CompilerBase):  # type: ignore[misc]
+    def define_pipelines(self) -> list[Any]:
+        manager = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
+        manager.add_pass_after(Rewrite, untyped_passes.InlineClosureLikes)
+        manager.passes = [
+            (CheckedLowering if step is typed_passes.NativeLowering else step, description)
+            for step, description in manager.passes
+        ]
+        manager.finalize()
+        return [manager]
+
+
+class Unit:
+    def __init__(self) -> None:
+        self._library = cpu_target.target_context.codegen().create_library("block")
+        self._library.unit = self  # how our passes, which Numba creates, reach it
+        self._compiled: dict[tuple[FunctionType, tuple[Any, ...]], Any] = {}
+        self._active: list[FunctionType] = []
+        self._block_types: dict[Any, BlockType] = {}
+        self._constants: dict[int, tuple[Any, Any]] = {}
+
+    def block_type(self, record: Record) -> BlockType:
+        """Blocks that are laid out alike share a type, and so their compiled methods."""
+        key = _structure(record)
+        if key not in self._block_types:
+            self._block_types[key] = BlockType(self, record)
+        return self._block_types[key]
+
+    def constant(self, value: Any) -> Any:
+        if id(value) not in self._constants:
+            self._constants[id(value)] = value, constants.translate(self, value)
+        return self._constants[id(value)][1]
+
+    def type_of(self, constant: Any) -> Any:
+        kind = cpu_target.typing_context.resolve_value_type(constant)
+        return kind.copy(readonly=True) if isinstance(kind, types.Array) else kind
+
+    def planner(self, function: Any) -> Planner:
+        return lambda arguments, keywords: self._plan_call(function, arguments, keywords)
+
+    def substitute_planner(self, function: Any) -> Planner:
+        def plan(arguments: list[Any], keywords: dict[str, Any]) -> Plan:
+            if substitute := functions.SUBSTITUTES[function]([*arguments, *keywords.values()]):
+                return self._plan_call(substitute, arguments, keywords)
+            raise refusal(f"compiled code has no {function.__name__} for these arguments")
+
+        return plan
+
+    def _plan_call(self, function: FunctionType, arguments: list[Any], keywords: dict[str, Any]) -> Plan:
+        signature = inspect.signature(function, follow_wrapped=False)
+        given = [*arguments, *keywords.values()]
+        positions = {name: len(arguments) + index for index, name in enumerate(keywords)}
+        try:
+            bound = signature.bind(*range(len(arguments)), **positions).arguments
+        except TypeError as error:
+            raise refusal(f"{function.__name__}(): {error}") from None
+
+        # For each parameter: the position of its argument, several for *args, or else its default.
+        sources = []
+        for name, parameter in signature.parameters.items():
+            if parameter.kind is parameter.VAR_KEYWORD:
+                raise refusal(f"compiled code cannot call {function.__name__}, which takes **{name}")
+            default = () if parameter.kind is parameter.VAR_POSITIONAL else [self.constant(parameter.default)]
+            sources.append(bound.get(name, default))
+
+        def type_of(source: Any) -> Any:
+            if isinstance(source, tuple):
+                return types.BaseTuple.from_types([type_of(position) for position in source])
+            return self.type_of(source[0]) if isinstance(source, list) else types.unliteral(given[source])
+
+        compiled = self.compile(function, tuple(map(type_of, sources)))
+
+        def emit(lower: Any, values: list[Any]) -> Any:
+            context, builder = lower.context, lower.builder
+
+            def value_of(source: Any) -> Any:
+                if isinstance(source, tuple):
+                    return context.make_tuple(builder, type_of(source), [value_of(each) for each in source])
+                if isinstance(source, list):
+                    return context.get_constant_generic(builder, type_of(source), source[0])
+                return context.cast(builder, values[source], given[source], type_of(source))
+
+            return context.call_internal(
+                builder, compiled.fndesc, compiled.signature, list(map(value_of, sources))
+            )
+
+        return Plan(compiled.signature.return_type, emit)
+
+    def compile(self, function: Any, arguments: tuple[Any, ...]) -> Any:
+        if (function, arguments) not in self._compiled:
+            if function in self._active:
+                raise refusal(f"{function.__name__} calls itself")
+            self._active.append(function)
+            try:
+                self._compiled[function, arguments] = self._run_numba(function, arguments)
+            finally:
+                self._active.pop()
+        return self._compiled[function, arguments]
+
+    def _run_numba(self, function: FunctionType, arguments: tuple[Any, ...]) -> Any:
+        flags = compiler.Flags()
+        flags.nrt = flags.boundscheck = flags.forceinline = True
+        flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+        contexts = cpu_target.typing_context, cpu_target.target_context
+        code = function.__code__
+        try:
+            readable = bytecode.readable(
+                function, getattr(arguments[0], "block_class", None) if arguments else None
+            )
+            return compiler.compile_extra(
+                *contexts, readable, arguments, None, flags, {}, self._library, _Pipeline
+            )
+        except NotCompilableError:
+            raise
+        except Exception as error:  # on code that it does not support, Numba raises all kinds
+            if is_ours(code.co_filename):
+                raise refusal(_reason(error)) from error  # the user's line is the caller's
+            raise NotCompilableError(
+                f"{_reason(error)}, at {quote(code.co_filename, _line(error, code))}"
+            ) from error
+
+
+def _structure(form: Form) -> Any:
+    if isinstance(form, Record):
+        return form.kind, tuple((slot.name, slot.declared, _structure(slot.form)) for slot in form.slots)
+    return id(form.value) if isinstance(form, Constant) else (type(form), form)
+
+
+def _line(error: Exception, code: Any) -> int:
+    loc = getattr(error, "loc", None)
+    if loc and loc.filename == code.co_filename:
+        return int(loc.line)
+    mention = re.search(rf'{re.escape(code.co_filename.rpartition("/")[2])}", line (\d+)', str(error))
+    return int(mention[1] if mention else code.co_firstlineno)
+
+
+def _reason(error: Exception) -> str:
+    """One line out of Numba's many."""
+    text = re.sub(r"\x1b\[\d+m|#\d+", "", str(error))
+    if ours := re.search(f"{OPEN}(.*?){CLOSE}", text):
+        return ours[1]
+    if call := re.search(r">>> (.*)", text):
+        return f"Numba has no {call[1][:_LONGEST_REASON]}"
+    lines = (line.strip() for line in text.splitlines() if not line.startswith("Failed in "))
+    return next(filter(None, lines), type(error).__name__)[:_LONGEST_REASON].rstrip(".")

@@ -1,0 +1,148 @@
+"""Numba types for what Numba has none, or a slow one: plain functions, choices, and values it cannot use."""
+
+import enum
+import itertools
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils, typing
+from numba.core.errors import TypingError
+from numba.core.imputils import lower_builtin, lower_constant
+from numba.core.typing.templates import AttributeTemplate, infer_getattr
+from numba.extending import lower_getattr, models, register_model, type_callable, typeof_impl
+
+from fmuloop.blocks.fields import choice_codes
+from fmuloop.files import digest
+
+OPEN, CLOSE = "«", "»"
+"""These mark our own words within Numba's error messages."""
+
+_serial_numbers = itertools.count()
+
+
+def refusal(reason: str) -> Exception:
+    error: Exception = TypingError(f"{OPEN}{reason}{CLOSE}")
+    return error
+
+
+def fail_if(lower: Any, condition: Any) -> None:
+    """Emit a check. Which exception it raises does not matter, as the replay in Python finds the real one."""
+    with cgutils.if_unlikely(lower.builder, condition):
+        lower.context.call_conv.return_user_exc(lower.builder, RuntimeError)
+
+
+def unique(name: str) -> str:
+    """Numba takes two types with the same name for one."""
+    return f"{name}#{next(_serial_numbers)}"
+
+
+@dataclass(frozen=True)
+class Known:
+    """A constant with a type of ours."""
+
+    type: Any
+    code: int = 0
+
+
+class Plan(NamedTuple):
+    """How to make one call."""
+
+    result: Any
+    emit: Callable[[Any, list[Any]], Any]
+    """Takes the lowering and the arguments' values: the receiver if any, the positional ones, the named ones."""
+
+
+class Operation(types.Callable, types.Opaque):  # type: ignore[misc]
+    """Something to call. `plan` takes the positional and the named arguments' types."""
+
+    def __init__(
+        self, name: str, plan: Callable[[list[Any], dict[str, Any]], Plan], receiver: Any = None
+    ) -> None:
+        super().__init__(unique(name))
+        self._plan, self.receiver = plan, receiver
+
+    def plan(self, arguments: Any, keywords: Any) -> Plan:
+        return self._plan([self.receiver, *arguments] if self.receiver else list(arguments), dict(keywords))
+
+    def get_call_type(self, context: Any, arguments: Any, keywords: Any) -> Any:
+        return typing.signature(self.plan(arguments, keywords).result, *arguments)
+
+    def get_call_signatures(self) -> tuple[list[Any], bool]:
+        return [], True
+
+    def get_impl_key(self, signature: Any) -> Any:
+        raise refusal("compiled code cannot pass a function to this one")
+
+
+class Unusable(types.Opaque):  # type: ignore[misc]
+    """Harmless until it is used. Then Numba's message quotes its name, which is the reason."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(unique(f"{OPEN}{reason}{CLOSE}"))
+
+
+class Symbol(types.Type):  # type: ignore[misc]
+    """A string or an enumeration's member, held as an integer. All it can do is be compared."""
+
+    def __init__(self, family: type) -> None:
+        self.family = family
+        super().__init__(family.__name__)
+
+    @property
+    def key(self) -> type:
+        return self.family
+
+
+def symbol(value: str | enum.Enum) -> Known:
+    if isinstance(value, str):
+        return Known(Symbol(str), int(digest(str.__str__(value))[:15], 16))
+    return Known(Symbol(type(value)), choice_codes(tuple(type(value)))[value])
+
+
+register_model(Operation)(models.OpaqueModel)
+register_model(Unusable)(models.OpaqueModel)
+register_model(Symbol)(lambda manager, kind: models.PrimitiveModel(manager, kind, ir.IntType(64)))
+typeof_impl.register(Known)(lambda value, context: value.type)
+
+
+@lower_constant(Operation)  # type: ignore[untyped-decorator]
+@lower_constant(Unusable)  # type: ignore[untyped-decorator]
+def _no_value(context: Any, builder: Any, kind: Any, value: Known) -> Any:
+    return context.get_dummy_value()
+
+
+@lower_constant(Symbol)  # type: ignore[untyped-decorator]
+def _symbol_value(context: Any, builder: Any, kind: Symbol, value: Known) -> Any:
+    return ir.IntType(64)(value.code)
+
+
+def _define_comparison(function: Any, sign: str) -> None:
+    def typer(left, right):  # type: ignore[no-untyped-def]
+        return types.boolean if isinstance(left, Symbol) and left == right else None
+
+    type_callable(function)(lambda context: typer)
+    lower_builtin(function, Symbol, Symbol)(
+        lambda context, builder, _, pair: builder.icmp_signed(sign, *pair)
+    )
+
+
+_define_comparison(operator.eq, "==")
+_define_comparison(operator.ne, "!=")
+_define_comparison(operator.is_, "==")
+
+
+@infer_getattr
+class _SymbolAttributes(AttributeTemplate):  # type: ignore[misc]
+    key = Symbol
+
+    def resolve_value(self, kind: Symbol) -> Any:
+        if kind.family is str:
+            return kind
+        return types.int64 if all(type(member.value) is int for member in kind.family) else None  # type: ignore[attr-defined]
+
+
+lower_getattr(Symbol, "value")(lambda context, builder, kind, value: value)

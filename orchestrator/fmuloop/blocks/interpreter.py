@@ -1,0 +1,180 @@
+"""Run a block as plain Python, behind the same C function and on the same memory as a compiled one.
+
+The block keeps its numbers in ordinary attributes, which Python reads fastest. One generated function copies them
+from the memory, calls `step`, and copies them back.
+"""
+
+import contextvars
+import ctypes
+import functools
+import struct
+from collections.abc import Callable
+from types import CodeType
+from typing import Any
+
+import numpy as np
+
+from fmuloop.blocks.fields import choice_codes
+from fmuloop.blocks.instances import fields_of, needs_cast, values_of
+from fmuloop.blocks.layout import HEADER_BYTES, WORD, Memory, Number, Placed
+from fmuloop.files import digest
+from fmuloop.native.loader import assemble, load_entry
+
+# The header: t, dt, the function to call, and the three parts of the exception that it raised.
+_FUNCTION_WORD, _EXCEPTION_WORDS = 2, slice(3, 6)
+
+# A ctypes callback would be slower, and would swallow a Ctrl-C that arrives before its first line.
+_TRAMPOLINE = """
+declare i32 @PyGILState_Ensure()
+declare void @PyGILState_Release(i32)
+declare ptr @PyObject_CallNoArgs(ptr)
+declare void @Py_DecRef(ptr)
+declare void @PyErr_Fetch(ptr, ptr, ptr)
+
+define i32 @entry(ptr %memory, double %t, double %dt) {
+  store double %t, ptr %memory
+  %dt_word = getelementptr i64, ptr %memory, i64 1
+  store double %dt, ptr %dt_word
+  %function_word = getelementptr i64, ptr %memory, i64 2
+  %function = load ptr, ptr %function_word
+  %lock = call i32 @PyGILState_Ensure()
+  %result = call ptr @PyObject_CallNoArgs(ptr %function)
+  %raised = icmp eq ptr %result, null
+  br i1 %raised, label %keep, label %done
+keep:
+  %type = getelementptr i64, ptr %memory, i64 3
+  %value = getelementptr i64, ptr %memory, i64 4
+  %traceback = getelementptr i64, ptr %memory, i64 5
+  call void @PyErr_Fetch(ptr %type, ptr %value, ptr %traceback)
+  br label %done
+done:
+  call void @Py_DecRef(ptr %result)
+  call void @PyGILState_Release(i32 %lock)
+  %status = zext i1 %raised to i32
+  ret i32 %status
+}
+"""
+
+_FORMATS = {float: "d", int: "q", bool: "?7x", complex: "dd"}
+
+
+class FieldTypeError(TypeError):
+    """`step` left a value in a field that the field cannot hold."""
+
+    def __init__(self, placed: Placed, kind: type, value: Any) -> None:
+        size = "64-bit " if kind is int else ""
+        super().__init__(f"{placed.path} holds a {size}{kind.__name__}, and cannot take {value!r}")
+        self.attribute = placed.slot.name
+
+
+class Interpreter:
+    def __init__(self, memory: Memory) -> None:
+        self._memory = memory
+        # What setup added stays out of the memory, so that step may do with it whatever Python allows.
+        self._function = _stepper(memory, [placed for placed in memory.numbers if placed.slot.declared])
+        memory.words[_FUNCTION_WORD] = id(self._function)
+        self.step_address = load_entry(digest(_TRAMPOLINE), lambda: assemble(_TRAMPOLINE))
+
+    def exception(self) -> BaseException | None:
+        """What the last failed step raised."""
+        parts = self._memory.words[_EXCEPTION_WORDS].tolist()
+        self._memory.words[_EXCEPTION_WORDS] = 0
+        if not parts[0]:
+            return None
+        return _raised_by(lambda: ctypes.pythonapi.PyErr_Restore(*map(ctypes.c_void_p, parts)))
+
+
+def replay(memory: Memory, t: float, dt: float) -> BaseException | None:
+    """What the interpreter raises on the step that compiled code has just failed. The memory is left as it is."""
+    after = memory.bytes.copy()
+    memory.bytes[: memory.small_size] = after[memory.size :]
+    struct.pack_into("dd", memory.words, 0, t, dt)
+    try:
+        return _raised_by(_stepper(memory, memory.numbers))
+    finally:
+        memory.bytes[:] = after
+
+
+def _raised_by(function: Callable[[], object]) -> BaseException | None:
+    try:
+        function()
+    except BaseException as error:
+        return error
+    return None
+
+
+class _ArithmeticErrors:
+    """Makes NumPy refuse the divisions and powers that Python refuses. Only its log says which operation failed."""
+
+    def write(self, message: str) -> None:
+        operation = message.partition(" encountered in ")[2].strip().removeprefix("scalar ")
+        if operation in ("divide", "floor_divide", "remainder", "divmod"):
+            raise ZeroDivisionError("division by zero")
+        if "scalar power" in message:
+            raise ArithmeticError("the power has no finite real value")
+
+
+def _stepper(memory: Memory, numbers: list[Placed]) -> Callable[[], None]:
+    names: dict[str, Any] = {"memory": memory.words.data, "step": memory.block.step}
+    owners = {id(block): f"block{index}" for index, block in enumerate(memory.blocks.values())}
+    names.update(zip(owners.values(), memory.blocks.values(), strict=True))
+    layout, loads, conversions, stores = "", [], [], []
+    end = HEADER_BYTES
+    for index, placed in enumerate(numbers):
+        form, name, owner = placed.slot.form, placed.slot.name, owners[id(placed.block)]
+        assert isinstance(form, Number)
+        layout += f"{placed.offset - end}x{_FORMATS[form.kind]}"
+        end = placed.offset + form.size
+        declared = fields_of(placed.block).get(name)
+        target = f"{owner}.{name}"
+        if not declared or needs_cast(declared):
+            names[f"{owner}_values"] = values_of(placed.block)
+            target = f"{owner}_values[{name!r}]"
+        if form.kind is complex:
+            loads += [f"re{index}", f"im{index}"]
+            conversions.append(f"{target} = complex(re{index}, im{index})")
+            stores += [f"{target}.real", f"{target}.imag"]
+        elif form.choices:
+            names[f"codes{index}"] = codes = choice_codes(form.choices)
+            names[f"choices{index}"] = {code: choice for choice, code in codes.items()}
+            loads.append(f"code{index}")
+            conversions.append(f"{target} = choices{index}[code{index}]")
+            stores.append(f"codes{index}[{target}]")
+        else:
+            loads.append(target)
+            stores.append(target)
+    names["unpack"] = struct.Struct(f"dd{HEADER_BYTES - 2 * WORD}x{layout}").unpack_from
+    names["pack"] = struct.Struct(layout).pack_into
+    names["find_culprit"] = functools.partial(_find_culprit, numbers)
+    exec(_compile(", ".join(loads), "; ".join(conversions), ", ".join(stores)), names)
+    context = contextvars.copy_context()
+    context.run(np.seterrcall, _ArithmeticErrors())
+    context.run(np.seterr, all="log", under="ignore")
+    return functools.partial(context.run, names["advance"])
+
+
+@functools.lru_cache(maxsize=256)
+def _compile(loads: str, conversions: str, stores: str) -> CodeType:
+    source = f"""
+def advance():
+    t, dt, {loads} = unpack(memory)
+    {conversions}
+    step(t, dt)
+    try:
+        pack(memory, {HEADER_BYTES}, {stores})
+    except Exception:
+        find_culprit()
+        raise
+"""
+    return compile(source, "<fmuloop>", "exec")
+
+
+def _find_culprit(numbers: list[Placed]) -> None:
+    for placed in numbers:
+        form, value = placed.slot.form, values_of(placed.block).get(placed.slot.name)
+        if isinstance(form, Number) and not form.choices:
+            try:
+                parts = (value.real, value.imag) if form.kind is complex else (value,)  # type: ignore[union-attr]
+                struct.pack(_FORMATS[form.kind], *parts)
+            except Exception:
+                raise FieldTypeError(placed, form.kind, value) from None

@@ -1,0 +1,178 @@
+"""A block with its parameters, ready for the master to call by address."""
+
+import bdb
+import dis
+import inspect
+import logging
+from collections.abc import Mapping
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from fmuloop.blocks import instances, interpreter
+from fmuloop.blocks.api import Block
+from fmuloop.blocks.dependencies import Dependencies
+from fmuloop.blocks.fields import label
+from fmuloop.blocks.layout import BlockVariable, Memory
+from fmuloop.blocks.tracebacks import NotCompilableError, describe, quote
+from fmuloop.errors import InputError
+from fmuloop.files import cache_root, digest, replacing
+from fmuloop.native.loader import load_entry, toolchain_key
+
+__all__ = ["BlockParameter", "BlockProgram", "BlockVariable", "Engine"]
+
+Engine = Literal["auto", "compiled", "python"]
+
+_announced: set[tuple[str, str]] = set()
+
+
+class BlockParameter(NamedTuple):
+    value: Any
+    """A number, a Boolean, text, or lists of these."""
+    unit: str
+    description: str
+
+
+class BlockProgram:
+    """Call `int32 step(void* memory, double t, double dt)` at `step_address` with `address`; 0 means success.
+
+    Between calls, the variables may be read and written at their addresses. Keep the program alive meanwhile.
+    """
+
+    def __init__(
+        self,
+        block_class: type[Block],
+        parameters: Mapping[str, Any],
+        *,
+        name: str,
+        sample_time: float,
+        engine: Engine = "auto",
+    ) -> None:
+        _check_step(block_class)
+        self.name = name
+        self.block_class = block_class
+        self.memory = Memory(instances.create(block_class, parameters, sample_time))
+        self.address = self.memory.address
+        self.engine: Literal["compiled", "python"] = "compiled"
+        self._interpreter: interpreter.Interpreter | None = None
+        if engine != "python":
+            try:
+                self.step_address = self._load_compiled()
+                return
+            except NotCompilableError as reason:
+                self._fall_back(str(reason), engine)
+        self.engine = "python"
+        self._interpreter = interpreter.Interpreter(self.memory)
+        self.step_address = self._interpreter.step_address
+
+    def _load_compiled(self) -> int:
+        dependencies = Dependencies(self.memory.record, "step")
+        if not dependencies.is_complete:
+            raise NotCompilableError("its step reaches too many functions")
+
+        def build() -> bytes:
+            # The reason quotes a line, so it is kept only for as long as no line moves.
+            key = digest(dependencies.key, dependencies.positions, _compiler_key(), toolchain_key())
+            refusal = cache_root() / "native" / f"{key}.refused"
+            if refusal.exists():
+                raise NotCompilableError(refusal.read_text(encoding="utf-8"))
+            from fmuloop.blocks.compiled.unit import compile_step
+
+            try:
+                return compile_step(self.memory.record)
+            except NotCompilableError as reason:
+                with replacing(refusal) as draft:
+                    draft.write_text(str(reason), encoding="utf-8")
+                raise
+
+        address = load_entry(digest(dependencies.key, _compiler_key()), build)
+        self.memory.words[:2] = (
+            self.memory.size,
+            self.memory.small_size,
+        )  # where to keep a snapshot, and how much
+        return address
+
+    def _fall_back(self, reason: str, engine: Engine) -> None:
+        who = f"{self.name} ({self.block_class.__name__})"
+        if engine == "compiled":
+            raise InputError(f"{who} cannot be compiled: {reason}. Change that, or use the engine auto.")
+        if (who, reason) not in _announced:
+            _announced.add((who, reason))
+            logging.getLogger("fmuloop").warning("%s runs interpreted, so more slowly: %s", who, reason)
+
+    @property
+    def variables(self) -> dict[str, BlockVariable]:
+        return self.memory.variables
+
+    @property
+    def parameters(self) -> dict[str, BlockParameter]:
+        """Those of the nested blocks too, by dotted name. An array is one entry."""
+        return {
+            path + name: BlockParameter(_plain(value), declared.unit, declared.description)
+            for path, block in self.memory.blocks.items()
+            for name, declared in instances.fields_of(block).items()
+            if declared.role == "parameter" and not instances.is_block(value := getattr(block, name))
+        }
+
+    @property
+    def documentation(self) -> dict[str, str]:
+        """The docstrings of the block's class, its bases and the classes nested in it."""
+        classes = (base for block in self.memory.blocks.values() for base in type(block).__mro__)
+        documented = (cls for cls in classes if issubclass(cls, Block) and cls is not Block and cls.__doc__)
+        return {cls.__name__: inspect.cleandoc(cls.__doc__ or "") for cls in documented}
+
+    @cached_property
+    def hash(self) -> str:
+        """Identifies the code and the constants of `step` and `setup`, whatever the parameters' values."""
+        return Dependencies(self.memory.record, "step", "setup").key
+
+    def failure(self, t: float, dt: float) -> str:
+        """Why the step at `t` returned a non-zero status."""
+        error = self._interpreter.exception() if self._interpreter else interpreter.replay(self.memory, t, dt)
+        if error is None:
+            return (
+                f"{self.block_class.__name__}.step failed only when compiled. Compiled code has no integers past "
+                "64 bits, and no complex power of a real number. Try the engine python."
+            )
+        if isinstance(error, KeyboardInterrupt | bdb.BdbQuit):
+            raise error
+        if isinstance(error, interpreter.FieldTypeError):
+            return (
+                f"{error}, assigned at {' or '.join(self._assignments(error.attribute)) or 'an unknown line'}"
+            )
+        return describe(error)
+
+    def _assignments(self, attribute: str) -> dict[str, None]:
+        return {
+            quote(function.__code__.co_filename, instruction.positions.lineno or 0): None
+            for function in Dependencies(self.memory.record, "step").functions
+            for instruction in dis.get_instructions(function)
+            if (instruction.opname, instruction.argval) == ("STORE_ATTR", attribute) and instruction.positions
+        }
+
+
+def _check_step(block_class: type[Block]) -> None:
+    step = block_class.step
+    code = getattr(step, "__code__", None)
+    if step is Block.step or inspect.isabstract(block_class):
+        missing = ", ".join(sorted(block_class.__abstractmethods__)) or "step(self, t, dt)"
+        raise InputError(f"{block_class.__name__} cannot run as a controller: it lacks {missing}.")
+    if code and not code.co_flags & inspect.CO_VARARGS:
+        if not code.co_argcount - len(step.__defaults__ or ()) <= 3 <= code.co_argcount:
+            place = quote(code.co_filename, code.co_firstlineno)
+            raise InputError(f"a controller's step is declared as step(self, t, dt), unlike at {place}")
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return value if type(value) in (float, int, bool, type(None)) else label(value)
+
+
+@cache
+def _compiler_key() -> str:
+    return digest(*(source.read_bytes() for source in sorted(Path(__file__).parent.rglob("*.py"))))
