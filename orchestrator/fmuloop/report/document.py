@@ -1,0 +1,119 @@
+"""The page that every report is poured into: one offline file, with its styles, contents, tables and figures.
+
+    overview = Section("Overview", [Verdict("All 40 cases ran.", good=True), Text(notes)])
+    results = Section("Results", [figure, Table("The worst cases", ["case", "overshoot"], rows)])
+    write_page(directory, title, [overview, results])
+
+Sections nest. Sections, figures and tables are numbered as they appear. Every string is escaped, so a
+user's text can go anywhere; only `Drawing.svg` is markup.
+"""
+
+import re
+import textwrap
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, TypeAlias
+
+from fmuloop.report import interactive
+from fmuloop.report.figure import Figure
+from fmuloop.results.folder import owned
+
+if TYPE_CHECKING:
+    import jinja2
+
+PAGE = "report.html"
+
+
+@dataclass(frozen=True)
+class Text:
+    """Paragraphs parted by empty lines. Indented lines, such as equations, keep their layout."""
+
+    text: str
+
+    def parts(self) -> Iterator[tuple[bool, str]]:
+        """Each paragraph or indented block, after whether it is indented."""
+        for match in re.finditer(r"(?m)((?:^[ \t]{2,}\S.*\n?)+)|(?:^ ?\S.*\n?)+", self.text):
+            yield bool(match[1]), textwrap.dedent(match[0]).rstrip()
+
+
+@dataclass(frozen=True)
+class Code:
+    text: str
+
+
+@dataclass(frozen=True)
+class Bullets:
+    items: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    headline: str
+    good: bool | None
+    """None where nothing was judged."""
+    details: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str
+    style: Literal["", "number", "good", "bad", "code"] = ""
+    note: str = ""
+    """In small print after the text."""
+    colour: str = ""
+    """Of a swatch before the text, to match a figure's lines."""
+
+
+@dataclass(frozen=True)
+class Table:
+    """A row with an empty first cell continues the row above it."""
+
+    caption: str
+    headings: Sequence[str]
+    rows: Sequence[Sequence[str | Cell]]
+
+    def columns(self) -> list[tuple[int, str, bool]]:
+        """The index and heading of each column that holds anything, and whether it holds numbers."""
+        return [
+            (index, heading, any(isinstance(cell, Cell) and cell.style == "number" for cell in cells))
+            for index, (heading, *cells) in enumerate(zip(self.headings, *self.rows, strict=True))
+            if any(cell.text if isinstance(cell, Cell) else cell for cell in cells)
+        ]
+
+
+@dataclass(frozen=True)
+class Drawing:
+    caption: str
+    svg: str
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: Sequence["Block"]
+
+
+Block: TypeAlias = Section | Text | Code | Bullets | Verdict | Table | Drawing | Figure
+
+
+@cache
+def template(name: str) -> "jinja2.Template":
+    import jinja2
+
+    loader = jinja2.FileSystemLoader(Path(__file__).parent / "templates")
+    environment = jinja2.Environment(
+        loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
+    )
+    environment.filters |= {"kind": lambda block: type(block).__name__, "plots": interactive.plots}
+    return environment.get_template(name)
+
+
+def write_page(directory: Path, title: str, sections: Sequence[Section], subtitle: str = "") -> Path:
+    page = template("page.html").render(
+        title=title, subtitle=subtitle, sections=sections, plotly=interactive.plotly_script()
+    )
+    with owned(directory, PAGE) as draft:
+        draft.write_text(page, encoding="utf-8", errors="replace")
+    return directory / PAGE

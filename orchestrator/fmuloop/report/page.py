@@ -1,0 +1,86 @@
+"""The report of `run` and `compare`, built from a result folder alone."""
+
+from pathlib import Path
+
+from fmuloop.report.conclusions import scenario_conclusions, verdict
+from fmuloop.report.document import Block, Bullets, Cell, Code, Section, Table, Text, write_page
+from fmuloop.report.figure import Figure
+from fmuloop.report.plots import study_figures
+from fmuloop.report.setup_sections import diagram_section, laws_section, parameters_section, solver_section
+from fmuloop.report.study import Study
+from fmuloop.report.tables import comparison_tables, metric_table, run_table
+from fmuloop.report.wording import listing
+from fmuloop.results.folder import load_runs, load_summary
+from fmuloop.results.summary import Summary
+
+
+def write_report(directory: Path) -> Path:
+    summary = load_summary(directory)
+    study = Study(list(load_runs(directory).values()))
+    figures = study_figures(study)
+    sections = [
+        _overview(study),
+        diagram_section(study),
+        laws_section(study),
+        parameters_section(study),
+        solver_section(study),
+        _results(study, summary, figures),
+        _conclusions(study, summary),
+        appendix(summary),
+    ]
+    levels = listing(dict.fromkeys(run.summary.fidelity for run in study.runs if run.summary.fidelity))
+    kind = "Comparison of fidelity levels" if summary.comparison else "Simulation report"
+    subtitle = f"{kind}{levels and f' · {levels}'}"
+    return write_page(directory, summary.title or "Simulation report", sections, subtitle)
+
+
+def _overview(study: Study) -> Section:
+    report = study.runs[0].report
+    variants = dict.fromkeys(run.summary.variant or "" for run in study.runs)
+    notes = [f"{study.label(name)}: {report.notes[name]}" for name in variants if name in report.notes]
+    return Section("Overview", [verdict(study), Text(report.text), Bullets(notes), run_table(study)])
+
+
+def _results(study: Study, summary: Summary, figures: dict[str | None, list[Figure]]) -> Section:
+    blocks: list[Block] = [Bullets(list(dict.fromkeys(study.notices)))]
+    for scenario, runs in study.scenarios.items():
+        own: list[Block] = [
+            Text(runs[0].report.notes.get(scenario or "", "")),
+            *figures[scenario],
+            metric_table(study, runs),
+        ]
+        if not figures[scenario]:
+            own.append(Text("Too few rows were recorded to plot."))
+        blocks += [Section(study.label(scenario), own)] if scenario else own
+    if summary.comparison:
+        blocks.append(Section("The levels compared", comparison_tables(study, summary.comparison)))
+    return Section("Results", blocks)
+
+
+def _conclusions(study: Study, summary: Summary) -> Section:
+    blocks: list[Block] = [Text(study.runs[0].report.conclusions)]
+    for scenario, runs in study.scenarios.items():
+        sentences = Bullets(scenario_conclusions(study, runs, summary.comparison))
+        blocks.append(Section(study.label(scenario), [sentences]) if scenario else sentences)
+    return Section("Conclusions", blocks)
+
+
+def appendix(summary: Summary) -> Section:
+    """The command, versions and hashes; it suits a report of any kind."""
+    command: list[Block] = [Text("This command reproduces the results:"), Code(summary.command)]
+    return Section(
+        "Appendix",
+        [
+            *(command if summary.command else []),
+            Text(
+                "Versions: "
+                + ", ".join(f"{name}\xa0{version}" for name, version in summary.versions.items())
+                + "."
+            ),
+            Table(
+                "Hashes of what was simulated.",
+                ["Input", "Hash"],
+                [[name, Cell(value, "code")] for name, value in summary.hashes.items()],
+            ),
+        ],
+    )

@@ -1,0 +1,290 @@
+"""The figures of a study, from one pass over each run's rows."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from fmuloop.description.report import Plot
+from fmuloop.metrics.spectrum import harmonics
+from fmuloop.metrics.trace import Array, NoValueError, Piece
+from fmuloop.report.figure import (
+    DASHES,
+    NEUTRAL,
+    PALETTE,
+    Band,
+    Bars,
+    Event,
+    Figure,
+    Line,
+    Panel,
+    colour,
+    shades,
+)
+from fmuloop.report.plan import Curve, FigurePlan, PanelPlan, Planner, measured_curve, require_known
+from fmuloop.report.study import Run, Study
+from fmuloop.report.thinning import MeanThinner, Thinner
+from fmuloop.report.wording import axis_label, listing, number, quantity, short_list, stem
+from fmuloop.units import display_conversion
+
+POINTS_IN_A_REPORT = 400_000
+POINTS_IN_A_LINE = 8000
+MOST_PANELS = 5
+MOST_EVENTS = 12
+MOST_LEGEND_ENTRIES = 9
+PERIODS_IN_DETAIL = 8
+
+
+def study_figures(study: Study, signals: Sequence[str] | None = None) -> dict[str | None, list[Figure]]:
+    """By scenario: the figures of the report, or else those of the named signals."""
+    planners = {scenario: Planner(study, runs) for scenario, runs in study.scenarios.items()}
+    ripples = {run.name: _Ripple(run) for run in study.runs}
+    if signals is None:
+        plans = {
+            name: planner.figures() + _ripple_detail(planner, ripples) for name, planner in planners.items()
+        }
+    else:
+        require_known(signals, {name for planner in planners.values() for name in planner.curves})
+        plans = {name: [planner.chosen(Plot(signals=list(signals)))] for name, planner in planners.items()}
+    every_plan = [plan for group in plans.values() for plan in group]
+    lines = _Lines(every_plan, ripples)
+    return {
+        scenario: [
+            *(figure for plan in plans[scenario] for figure in _time_figures(study, plan, lines)),
+            *(_spectra(study, runs) if signals is None else []),
+        ]
+        for scenario, runs in study.scenarios.items()
+    }
+
+
+class _Ripple:
+    """Where a switched run is recorded finely enough to show its ripple."""
+
+    def __init__(self, run: Run) -> None:
+        components = run.summary.components.items()
+        self.periods = {name: 1 / part.pwm_frequency for name, part in components if part.pwm_frequency}
+        self.period = max(self.periods.values(), default=0.0)
+        self.until = -math.inf
+        for batch in run.rows.batches([]) if self.periods and run.summary.rows else []:
+            if (fine := np.flatnonzero(np.diff(batch["time"]) < 0.3 * self.period)).size > 2:
+                self.until = float(batch["time"][fine[-1] + 1])
+
+    def period_of(self, curve: Curve) -> float | None:
+        return self.periods.get(curve.component) if self.until > -math.inf and curve.role != "input" else None
+
+
+def _ripple_detail(planner: Planner, ripples: dict[str, _Ripple]) -> list[FigurePlan]:
+    ripple = max((ripples[run.name] for run in planner.runs), key=lambda ripple: ripple.until)
+    first_of_unit: dict[str, str] = {}
+    for curve in planner.curves.values():
+        if ripple.period_of(curve) and curve.unit in ("A", "N.m", "V") and not curve.gauge:
+            first_of_unit.setdefault(curve.unit, curve.name)
+    if not first_of_unit:
+        return []
+    stop = ripple.until - ripple.period
+    window = (stop - PERIODS_IN_DETAIL * ripple.period, stop)
+    return [
+        planner.chosen(Plot(signals=list(first_of_unit.values()), title="Switching ripple", window=window))
+    ]
+
+
+class _Lines:
+    """The thinned rows of every curve of every run that the plans show."""
+
+    def __init__(self, plans: list[FigurePlan], ripples: dict[str, _Ripple]) -> None:
+        wanted: dict[Run, dict[tuple[str, tuple[float, float], float | None], Curve]] = {}
+        for plan in plans:
+            for curve in (curve for panel in plan.panels for curve in panel.curves):
+                for run in plan.runs:
+                    if run.summary.rows and set(curve.columns) <= run.summary.columns.keys():
+                        for period in {None, ripples[run.name].period_of(curve)}:
+                            wanted.setdefault(run, {})[curve.name, plan.window, period] = curve
+        drawn = sum(
+            len(panel.curves) * (1 + (ripples[run.name].until > -math.inf))
+            for plan in plans
+            for panel in plan.panels
+            for run in plan.runs
+        )
+        points = max(min(POINTS_IN_A_REPORT // max(drawn, 1), POINTS_IN_A_LINE), 16)
+        self._pieces: dict[tuple[str, str, tuple[float, float], bool], Piece] = {}
+        for run, curves in wanted.items():
+            thinners = {}
+            for name, window, period in curves:
+                extent = (
+                    max(window[0], run.start),
+                    min(window[1], run.summary.end_time),
+                    run.summary.rows,
+                    points,
+                )
+                thinners[name, window, period] = MeanThinner(*extent, period) if period else Thinner(*extent)
+            for batch in run.rows.batches(
+                list({name for curve in curves.values() for name in curve.columns})
+            ):
+                for key, curve in curves.items():
+                    with np.errstate(over="ignore", invalid="ignore"):
+                        thinners[key].add(batch["time"], _values(curve, batch))
+            for (name, window, period), thinner in thinners.items():
+                self._pieces[run.name, name, window, bool(period)] = thinner.result()
+
+    def get(self, run: Run, curve: Curve, plan: FigurePlan, *, mean: bool = False) -> Piece | None:
+        return self._pieces.get((run.name, curve.name, plan.window, mean))
+
+
+def _values(curve: Curve, batch: dict[str, Array]) -> Array:
+    return curve.gauge.values(batch) if curve.gauge else np.asarray(batch[curve.name], np.float64)
+
+
+def _time_figures(study: Study, plan: FigurePlan, lines: _Lines) -> Iterator[Figure]:
+    start = max(plan.window[0], min(run.start for run in plan.runs))
+    stop = min(plan.window[1], max(run.summary.end_time for run in plan.runs))
+    if stop <= start:
+        return
+    scenario = plan.runs[0].summary.scenario
+    panels = [(part, panel) for part in plan.panels for panel in _panels(study, plan, part, lines)]
+    figures = math.ceil(len(panels) / MOST_PANELS)
+    for index in range(figures):
+        own = panels[
+            math.ceil(index * len(panels) / figures) : math.ceil((index + 1) * len(panels) / figures)
+        ]
+        names = listing(short_list(study.label(curve.name) for part, _ in own for curve in part.curves))
+        where = f" ({study.label(scenario)})" if scenario else ""
+        caption = f"{plan.title.rstrip('.')}{where}: {names}." if plan.title else f"{names}{where}."
+        if any(isinstance(mark, Line) and mark.faint for _, panel in own for mark in panel.marks):
+            caption += " Pale lines are raw, and full lines are their mean over a PWM period."
+        yield Figure(
+            caption,
+            [panel for _, panel in own],
+            "time (s)",
+            x_range=(start, stop),
+            events=_events(study, plan.runs, start, stop),
+            link=f"{scenario} {plan.window}",
+            name=f"{scenario or ''} {plan.title or names}",
+        )
+
+
+def _panels(study: Study, plan: FigurePlan, part: PanelPlan, lines: _Lines) -> Iterator[Panel]:
+    """One panel with the runs overlaid; or one for each run, where too many lines would overlap."""
+
+    def draw(run: Run, curve: Curve, style: Line) -> list[Line]:
+        gain, offset = display_conversion(curve.unit, part.unit)
+        raw, mean = lines.get(run, curve, plan), lines.get(run, curve, plan, mean=True)
+        with np.errstate(over="ignore"):
+            drawn = [replace(style, x=rows[0], y=rows[1] * gain + offset) for rows in (raw, mean) if rows]
+        return [replace(drawn[0], faint=True), drawn[1]] if mean else drawn
+
+    longest = max(plan.runs, key=lambda run: run.summary.end_time)
+    common = [curve for curve in part.curves if _is_common(curve, plan.runs)]
+    own = [curve for curve in part.curves if curve not in common]
+    backdrop = []
+    for index, curve in enumerate(common):
+        dash = DASHES[(index + bool(own)) % len(DASHES)]
+        label = study.label(curve.name) if len(part.curves) > 1 or study.overlays else ""
+        backdrop += draw(longest, curve, Line([], [], label, NEUTRAL, dash))
+    runs = [run for run in plan.runs if any(lines.get(run, curve, plan) for curve in own)]
+    apart = len(own) > 2 or len(runs) == 1
+    for overlaid in [[run] for run in runs] if apart else [runs]:
+        marks = []
+        for run in overlaid:
+            present = [curve for curve in own if lines.get(run, curve, plan)]
+            for index, curve in enumerate(present):
+                name = study.label(curve.name) if len(own) > 1 or (common and not study.overlays) else ""
+                label = ": ".join(filter(None, [run.label if study.overlays else "", name]))
+                if len(present) > MOST_LEGEND_ENTRIES and 0 < index < len(present) - 1:
+                    label = ""
+                if not apart:
+                    style = Line([], [], label, run.colour, DASHES[own.index(curve)])
+                elif study.overlays or len(present) > len(PALETTE):
+                    style = Line([], [], label, shades(run.colour, len(present))[index])
+                else:
+                    style = Line([], [], label, colour(index))
+                marks += draw(run, curve, style)
+        if marks or backdrop:
+            first = (own or common)[0].name
+            name = part.label or study.label(first if len(part.curves) == 1 else stem(first))
+            ordered = sorted([*backdrop, *marks], key=lambda line: not line.faint)
+            yield Panel(axis_label(name, part.unit), ordered, _bands(part, overlaid))
+
+
+def _is_common(curve: Curve, runs: list[Run]) -> bool:
+    """Whether it is an applied signal that is the same in every run, and so is drawn once."""
+    definitions = [run.summary.experiment.get("signals", {}).get(curve.name) for run in runs]
+    return curve.role == "signal" and all(definition == definitions[0] for definition in definitions)
+
+
+def _bands(part: PanelPlan, runs: list[Run]) -> list[Band]:
+    shown = {curve.name for curve in part.curves}
+    bands: list[Band] = []
+    for run in runs:
+        for name, gauge in run.gauges.items():
+            with suppress(NoValueError):
+                if measured_curve(gauge) in shown and (limits := gauge.band(run.rows.read)):
+                    gain, offset = display_conversion(gauge.signal_unit, part.unit)
+                    low, high = (limit * gain + offset for limit in limits)
+                    label = f"band for {run.metric_label(name)}"
+                    # Bands round each run's own final value nearly coincide.
+                    if not any(
+                        band.label == label and abs(band.low - low) < (high - low) / 4 for band in bands
+                    ):
+                        bands.append(
+                            Band(
+                                low,
+                                high,
+                                max(gauge.start, run.start),
+                                min(gauge.stop, run.summary.end_time),
+                                label,
+                            )
+                        )
+    return bands
+
+
+def _events(study: Study, runs: list[Run], start: float, stop: float) -> list[Event]:
+    names: dict[float, dict[str, None]] = {}
+    for run in runs:
+        for signal, times in run.summary.events.items():
+            for time in times if len(times) <= MOST_EVENTS else []:
+                names.setdefault(time, {})[study.label(signal)] = None
+        if run.summary.status != "ok":
+            names.setdefault(run.summary.end_time, {})[f"{run.label} {run.summary.status}".strip()] = None
+    events, free_from = [], -math.inf
+    for time in sorted(time for time in names if start < time <= stop):
+        label = ", ".join(names[time])
+        # About a hundred letters fit across a plot; a label that would run into the one before is left out.
+        half_width = len(label) * (stop - start) / 200
+        events.append(Event(time, label if time - half_width >= free_from else ""))
+        free_from = time + half_width if events[-1].label else free_from
+    return events
+
+
+def _spectra(study: Study, runs: list[Run]) -> Iterator[Figure]:
+    spectra: dict[tuple[str, float, float], dict[Run, Bars]] = {}
+    for run in runs:
+        for gauge in run.gauges.values():
+            if gauge.metric.kind in ("thd", "harmonic", "distortion"):
+                with suppress(NoValueError):
+                    options = gauge.options
+                    found = harmonics(
+                        gauge.trace(run.rows.read), options.get("fundamental"), options.get("max_order")
+                    )
+                    label = f"{quantity(found.frequency, 'Hz', 5)}, THD {quantity(found.thd, '%', 3)}"
+                    sizes = 100 * found.amplitudes[2:] / found.amplitudes[1]
+                    width = 0.8 / len(runs)
+                    orders = np.arange(len(sizes)) + 2 + width * (runs.index(run) - (len(runs) - 1) / 2)
+                    bars = Bars(orders, sizes, f"{run.label}: {label}".lstrip(": "), run.colour, width)
+                    key = (
+                        measured_curve(gauge),
+                        max(gauge.start, run.start),
+                        min(gauge.stop, run.summary.end_time),
+                    )
+                    if gauge.metric.kind == "thd" or run not in spectra.get(key, {}):
+                        spectra.setdefault(key, {})[run] = bars
+    scenario = runs[0].summary.scenario
+    for (signal, start, stop), by_run in spectra.items():
+        where = f" ({study.label(scenario)})" if scenario else ""
+        yield Figure(
+            f"Harmonics of {study.label(signal)}{where}, from {number(start)} s to {number(stop)} s.",
+            [Panel("share of the fundamental (%)", list(by_run.values()))],
+            "harmonic order",
+            name=f"{scenario or ''} harmonics of {signal}",
+        )

@@ -1,0 +1,234 @@
+"""The tables of results, for the report and for Jupyter."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from fmuloop.report.document import Cell, Table, template
+from fmuloop.report.study import Run, Study
+from fmuloop.report.wording import duration, number, quantity, share, unit_symbol
+from fmuloop.results.run import StoredRun
+from fmuloop.results.summary import Measurement
+
+MOST_SIGNALS_LISTED = 24
+
+Row = list[str | Cell]
+
+
+def runs_html(runs: Sequence[StoredRun]) -> str:
+    study = Study(runs)
+    tables = [run_table(study), *(metric_table(study, runs) for runs in study.scenarios.values())]
+    grid = template("table.html").module.grid  # type: ignore[attr-defined]
+    return "".join(grid(table) for table in tables if table.rows)
+
+
+def _series(run: Run) -> Cell:
+    return Cell(run.label, colour=run.colour)
+
+
+def _numeric(text: str, note: str = "") -> Cell:
+    return Cell(text, "number", note)
+
+
+def _in_scenario(study: Study, runs: Sequence[Run]) -> str:
+    return f" ({study.label(runs[0].summary.scenario)})" if runs[0].summary.scenario else ""
+
+
+def run_table(study: Study) -> Table:
+    rows: list[Row] = []
+    for scenario, runs in study.scenarios.items():
+        for run in runs:
+            summary = run.summary
+            verdicts = [m.passed for m in summary.measurements.values() if m.passed is not None]
+            checks = f"{sum(verdicts)} of {len(verdicts)} met" if verdicts else ""
+            rows.append(
+                [
+                    study.label(scenario) if run is runs[0] else "",
+                    _series(run),
+                    "completed" if summary.status == "ok" else Cell(summary.status, "bad"),
+                    Cell(checks, "good" if all(verdicts) else "bad"),
+                    _numeric(duration(summary.end_time)),
+                    _numeric(f"{summary.rows:,}"),
+                    summary.engine,
+                ]
+            )
+    return Table(
+        "The runs.",
+        ["Scenario", study.series_heading, "Status", "Checks", "Simulated", "Rows", "Engine"],
+        rows,
+    )
+
+
+def limit_text(measurement: Measurement) -> str:
+    low, high = measurement.min, measurement.max
+    if low is not None and high is not None:
+        return f"{number(low, 6)} to {number(high, 6)}"
+    if low is not None:
+        return f"≥\xa0{number(low, 6)}"
+    return "" if high is None else f"≤\xa0{number(high, 6)}"
+
+
+def value_text(measurement: Measurement) -> str:
+    """Four digits, or as many as it takes to tell the value from a limit that it misses."""
+    if (value := measurement.value) is None:
+        return measurement.note
+    limits = [limit for limit in (measurement.min, measurement.max) if limit is not None and limit != value]
+    texts = (
+        number(value, digits)
+        for digits in range(4, 17)
+        if all(number(value, digits) != number(limit, digits) for limit in limits)
+    )
+    return next(texts, number(value))
+
+
+def metric_names(runs: Sequence[Run]) -> list[str]:
+    return list(dict.fromkeys(name for run in runs for name in run.summary.measurements))
+
+
+def metric_table(study: Study, runs: Sequence[Run]) -> Table:
+    rows: list[Row] = []
+    for name in metric_names(runs):
+        measured = [run for run in runs if name in run.summary.measurements]
+        for run in measured:
+            m = run.summary.measurements[name]
+            limits = [limit for limit in (m.min, m.max) if limit is not None]
+            margin = off = relative = ""
+            if (value := m.value) is not None and limits:
+                margin = number(min((value - limit for limit in limits), key=abs), 3, signed=True)
+            if value is not None and m.published is not None:
+                off = number(value - m.published, 3, signed=True)
+                relative = share(value - m.published, m.published, signed=True)
+            rows.append(
+                [
+                    run.metric_label(name) if run is measured[0] else "",
+                    unit_symbol(m.unit)
+                    if run is measured[0] or m.unit != measured[0].summary.measurements[name].unit
+                    else "",
+                    _series(run),
+                    _numeric(limit_text(m)),
+                    _numeric(value_text(m)),
+                    _numeric(margin),
+                    {None: Cell(""), True: Cell("✓\xa0met", "good"), False: Cell("✗\xa0missed", "bad")}[
+                        m.passed
+                    ],
+                    _numeric("" if m.published is None else number(m.published, 6)),
+                    _numeric(off, relative and f"({relative})"),
+                ]
+            )
+    headings = ["Metric", "Unit", study.series_heading, "Target", "Measured", "Deviation", "Verdict"]
+    return Table(f"Metrics{_in_scenario(study, runs)}.", [*headings, "Published", "Against published"], rows)
+
+
+def relative_size(entry: dict[str, Any], key: str) -> float:
+    """A difference as a share of its signal's peak."""
+    difference, peak = float(entry[key]), float(entry["peak"])
+    return difference / peak if peak else float("inf") if difference else 0.0
+
+
+def _largest(runs: Sequence[Run], sizes: list[dict[str, Any]], key: str) -> tuple[list[str], str]:
+    """The signals to list, in their recorded order, and a sentence if that is not all of them."""
+    worst: dict[str, float] = {}
+    for run, signals in zip(runs, sizes, strict=True):
+        for name, entry in signals.items():
+            # An input repeats its source.
+            if run.summary.connections.get(name) not in signals:
+                worst[name] = max(worst.get(name, 0.0), relative_size(entry, key))
+    listed = sorted(worst, key=lambda name: -worst[name])[:MOST_SIGNALS_LISTED]
+    rest = (
+        f" These are the {len(listed)} signals of {len(worst)} that differ most."
+        if len(listed) < len(worst)
+        else ""
+    )
+    return [name for name in worst if name in listed], rest
+
+
+def _unit(runs: Sequence[Run], signal: str) -> str:
+    return next(
+        (unit_symbol(run.summary.columns[signal].unit) for run in runs if signal in run.summary.columns), ""
+    )
+
+
+def verification_table(study: Study, scenario_runs: Sequence[Run]) -> Table:
+    runs = [run for run in scenario_runs if run.summary.verification]
+    results = [run.summary.verification or {} for run in runs]
+    signals, rest = _largest(runs, [result["signals"] for result in results], "difference")
+    rows: list[Row] = []
+    for name in metric_names(runs):
+        first = next(run for run in runs if name in run.summary.measurements)
+        cells = [_metric_shift(result["metrics"].get(name)) for result in results]
+        rows.append([first.metric_label(name), unit_symbol(first.summary.measurements[name].unit), *cells])
+    for name in signals:
+        entries = (result["signals"].get(name) for result in results)
+        cells = [_difference(entry, "difference") if entry else Cell("") for entry in entries]
+        rows.append([name, _unit(runs, name), *cells])
+    return Table(
+        f"Numerical error{_in_scenario(study, scenario_runs)}: how far each metric and signal moved at "
+        f"the tighter tolerance. In brackets, as a share of the metric or of the signal's peak.{rest}",
+        ["Metric or signal", "Unit", *(run.label or "Moved by" for run in runs)],
+        rows,
+    )
+
+
+def _metric_shift(entry: dict[str, Any] | None) -> Cell:
+    if entry is None or (entry["value"] is None and entry["tight"] is None):
+        return _numeric("no value" if entry else "")
+    if entry["value"] is None or entry["tight"] is None:
+        return Cell("a value in one run only", "bad")
+    return _difference({"moved": abs(entry["tight"] - entry["value"]), "peak": entry["tight"]}, "moved")
+
+
+def _difference(entry: dict[str, Any], key: str) -> Cell:
+    relative = share(float(entry[key]), float(entry["peak"])) if entry[key] else ""
+    return _numeric(number(float(entry[key]), 2), relative and f"({relative})")
+
+
+def comparison_tables(study: Study, comparison: dict[str, Any]) -> list[Table]:
+    reference = comparison["reference"]
+    costs: list[Row] = []
+    tables = []
+    for runs in study.scenarios.values():
+        cheapest = min(run.summary.seconds for run in runs)
+        for run in runs:
+            seconds = run.summary.seconds
+            pace = (
+                [number(run.summary.end_time / seconds, 3), number(seconds / cheapest, 3)]
+                if cheapest
+                else ["", ""]
+            )
+            costs.append(
+                [
+                    Cell(study.full_label(run), colour=run.colour),
+                    _numeric(quantity(seconds, "s", 3)),
+                    *map(_numeric, pace),
+                ]
+            )
+        others = [
+            run for run in runs if run.name in comparison["differences"] and run.summary.fidelity != reference
+        ]
+        differences = [comparison["differences"][run.name] for run in others]
+        signals, rest = _largest(others, differences, "max")
+        rows: list[Row] = [
+            [
+                name,
+                _unit(runs, name),
+                *(
+                    _difference(entry[name], key) if name in entry else ""
+                    for entry in differences
+                    for key in ("max", "rms")
+                ),
+            ]
+            for name in signals
+        ]
+        headings = [f"{run.label}: {measure}" for run in others for measure in ("largest", "RMS")]
+        caption = (
+            f"Differences from the {reference} level{_in_scenario(study, runs)}. "
+            f"In brackets, as a share of the signal's peak.{rest}"
+        )
+        tables.append(Table(caption, ["Signal", "Unit", *headings], rows))
+    return [
+        Table(
+            "The cost of each level.",
+            ["Level", "Time in the loop", "Times real time", "Relative cost"],
+            costs,
+        ),
+        *tables,
+    ]
