@@ -295,7 +295,7 @@ def _shape_arrays(block: Any, path: str, *, final: bool, strict: bool = False) -
 def _tree(block: Any, path: str) -> Iterator[tuple[str, Any]]:
     yield path, block
     for name, child in children(block):
-        if not notes(child).ready:
+        if "setup" in values_of(child):  # or else its setup has begun
             yield from _tree(child, f"{path}{name}.")
 
 

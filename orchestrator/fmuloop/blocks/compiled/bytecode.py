@@ -3,7 +3,9 @@
 import dis
 from types import FunctionType
 
-from fmuloop.blocks.tracebacks import NotCompilableError, quote
+from numba.core.ir import Loc
+
+from fmuloop.blocks.compiled.values import refusal
 
 _HAS_FORMAT_SPECIFIER = 0x04
 _WITHIN_SUPER_CALL = ("PRECALL", "CALL", "LOAD_DEREF", "LOAD_FAST", "LOAD_FAST_BORROW")
@@ -25,8 +27,8 @@ def readable(function: FunctionType, block_class: type | None) -> FunctionType:
         name = instruction.opname
         if name == "PUSH_EXC_INFO":
             lines = (later.positions.lineno for later in instructions[index:] if later.positions)
-            place = quote(code.co_filename, next(filter(None, lines), code.co_firstlineno))
-            raise NotCompilableError(f"compiled code has no `try` or `with`, at {place}")
+            line = next(filter(None, lines), code.co_firstlineno)
+            raise refusal("compiled code has no `try` or `with`", Loc(code.co_filename, line))
         if name == "FORMAT_WITH_SPEC" or (
             name == "FORMAT_VALUE" and (instruction.arg or 0) & _HAS_FORMAT_SPECIFIER
         ):

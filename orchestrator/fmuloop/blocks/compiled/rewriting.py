@@ -26,16 +26,41 @@ class Rewrite(FunctionPass):  # type: ignore[misc]
 
     def run_pass(self, state: Any) -> bool:
         blocks = state.func_ir.blocks
-        for block in blocks.values():
-            if isinstance(block.terminator, ir.Raise):
-                # Only that it fails matters here, and Numba could not build most messages.
-                block.body = [ir.StaticRaise(RuntimeError, None, block.terminator.loc)]
+        _simplify_raises(blocks)
         rewriter = _Rewriter(state.library.unit, blocks, state.args)
         for label in ir_utils.find_topo_order(blocks):
             blocks[label].body = [new for old in blocks[label].body for new in rewriter.rewrite(old)]
         rewriter.guard_unassigned_variables()
         state.func_ir._definitions = ir_utils.build_definitions(blocks)
         return True
+
+
+def _simplify_raises(blocks: dict[int, Any]) -> None:
+    """Raise as soon as nothing else can follow. The message is left to the replay; Numba could not build it."""
+    doomed: set[int] = set()
+    for label in reversed(ir_utils.find_topo_order(blocks)):
+        last = blocks[label].terminator
+        if isinstance(last, ir.Raise) or (last.get_targets() and doomed.issuperset(last.get_targets())):
+            blocks[label].body = [ir.StaticRaise(RuntimeError, None, last.loc)]
+            doomed.add(label)
+    for label in analysis.compute_cfg_from_blocks(blocks).dead_nodes():
+        del blocks[label]
+
+
+def _maybe_unassigned(blocks: dict[int, Any]) -> set[str]:
+    """The variables that some path from the function's start reads before it assigns them."""
+    variables = analysis.compute_use_defs(blocks)
+    live: dict[int, set[str]] = variables.usemap
+    order = ir_utils.find_topo_order(blocks)[::-1]
+    changed = True
+    while changed:
+        changed = False
+        for label in order:
+            for successor in blocks[label].terminator.get_targets():
+                if more := live[successor] - variables.defmap[label] - live[label]:
+                    live[label] |= more
+                    changed = True
+    return {name for name in live[min(blocks)] if not name.startswith("$")}
 
 
 class _Rewriter:
@@ -117,9 +142,7 @@ class _Rewriter:
 
     def guard_unassigned_variables(self) -> None:
         """Make it fail to read a variable that no branch has assigned yet. Numba would read zero."""
-        uses = analysis.compute_use_defs(self.blocks)
-        flow = analysis.compute_cfg_from_blocks(self.blocks)
-        doubtful = analysis.compute_live_map(flow, self.blocks, uses.usemap, uses.defmap)[min(self.blocks)]
+        doubtful = _maybe_unassigned(self.blocks)
         first = self.blocks[min(self.blocks)]
         flags = {name: self.scope.redefine("assigned", first.loc) for name in sorted(doubtful)}
 

@@ -8,6 +8,7 @@ import inspect
 import re
 import warnings
 from collections.abc import Callable
+from pathlib import Path
 from types import FunctionType
 from typing import Any
 
@@ -23,7 +24,7 @@ from fmuloop.blocks.compiled.lowering import CheckedLowering
 from fmuloop.blocks.compiled.rewriting import Rewrite
 from fmuloop.blocks.compiled.values import CLOSE, OPEN, Known, Operation, Plan, refusal
 from fmuloop.blocks.layout import HEADER_BYTES, Constant, Form, Record
-from fmuloop.blocks.tracebacks import NotCompilableError, is_ours, quote
+from fmuloop.blocks.tracebacks import NotCompilableError, is_installed, is_ours, quote
 from fmuloop.native.compiler import NotRelocatableError, emit_entry
 
 Planner = Callable[[list[Any], dict[str, Any]], Plan]
@@ -169,14 +170,14 @@ class Unit:
             return compiler.compile_extra(
                 *contexts, readable, arguments, None, flags, {}, self._library, _Pipeline
             )
-        except NotCompilableError:
+        except (NotCompilableError, MemoryError, OSError):
             raise
         except Exception as error:  # on code that it does not support, Numba raises all kinds
-            if is_ours(code.co_filename):
-                raise refusal(_reason(error)) from error  # the user's line is the caller's
-            raise NotCompilableError(
-                f"{_reason(error)}, at {quote(code.co_filename, _line(error, code))}"
-            ) from error
+            files = [active.__code__.co_filename for active in self._active]
+            if is_ours(files[-1]) or (is_installed(files[-1]) and not all(map(is_installed, files))):
+                raise refusal(_reason(error)) from error  # the line to show is a caller's
+            place = quote(code.co_filename, _line(error, code))
+            raise NotCompilableError(f"{_reason(error)}, at {place}") from error
 
 
 def _structure(form: Form) -> Any:
@@ -189,13 +190,14 @@ def _line(error: Exception, code: Any) -> int:
     loc = getattr(error, "loc", None)
     if loc and loc.filename == code.co_filename:
         return int(loc.line)
-    mention = re.search(rf'{re.escape(code.co_filename.rpartition("/")[2])}", line (\d+)', str(error))
+    file = re.escape(Path(code.co_filename).name)
+    mention = re.search(rf'{file}(?:", line | \()(\d+)', str(error))
     return int(mention[1] if mention else code.co_firstlineno)
 
 
 def _reason(error: Exception) -> str:
     """One line out of Numba's many."""
-    text = re.sub(r"\x1b\[\d+m|#\d+", "", str(error))
+    text = re.sub(r"\x1b\[\d+m|#\d+| Raised from .*", "", str(error))
     if ours := re.search(f"{OPEN}(.*?){CLOSE}", text):
         return ours[1]
     if call := re.search(r">>> (.*)", text):

@@ -24,8 +24,9 @@ OPEN, CLOSE = "«", "»"
 _serial_numbers = itertools.count()
 
 
-def refusal(reason: str) -> Exception:
-    error: Exception = TypingError(f"{OPEN}{reason}{CLOSE}")
+def refusal(reason: str, loc: Any = None) -> Exception:
+    """An error that Numba passes on, adding the place that it is working on."""
+    error: Exception = TypingError(f"{OPEN}{reason}{CLOSE}", loc)
     return error
 
 
