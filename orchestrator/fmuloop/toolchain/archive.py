@@ -31,7 +31,7 @@ def finish(translation: Translation, target: Path, home: Path, gcc: str | None) 
     [identifier] = [file.name.removesuffix("_FMU.c") for file in (unpacked / "sources").glob("*_FMU.c")]
     externals = Externals.read(unpacked / "sources")
     resources = _original_resources(unpacked / "resources")
-    _hide_local_paths(unpacked / "sources", home, keep_folders=bool(resources))
+    _hide_local_paths(unpacked, home, keep_folders=bool(resources))
     _waive_step_notice(unpacked, identifier)
     if gcc:
         compile_binary(unpacked, identifier, externals, gcc)
@@ -41,7 +41,7 @@ def finish(translation: Translation, target: Path, home: Path, gcc: str | None) 
         for file in sorted(unpacked.rglob("*")):
             archive.write(file, file.relative_to(unpacked))
 
-    libraries = [file for name in externals.libraries if (file := externals.find(name))]
+    libraries = filter(None, map(externals.find, externals.libraries))
     return [
         *(root for file in translation.loaded for root in roots_of(file)),
         *resources,
@@ -55,12 +55,13 @@ def _original_resources(resources: Path) -> list[Path]:
     return [Path("/", file.relative_to(resources)) for file in resources.glob("*/**/*") if file.is_file()]
 
 
-def _hide_local_paths(sources: Path, home: Path, *, keep_folders: bool) -> None:
+def _hide_local_paths(unpacked: Path, home: Path, *, keep_folders: bool) -> None:
     """With `keep_folders`, the packages' folders stay: the model finds its resources by them."""
     installation = re.compile(re.escape(os.fsencode(home)) + rb"(/bin/\.\.|(?=/lib/.*omc|/include/omc))")
-    for file in sources.glob("*.*"):
+    for file in [*unpacked.glob("sources/*.*"), *unpacked.glob("resources/*_info.json")]:
         text = re.sub(rb'"/[^"\n]*/([^"/\n]*\.mo)"', rb'"\1"', file.read_bytes())
         text = re.sub(rb'(modelDir = )"/[^\n]*"', rb'\1""', text)
+        text = re.sub(rb'(\$\(FMISUNDIALSFILES\)) -L"[^"\n]*"', rb"\1", text)
         if not keep_folders:
             text = re.sub(rb'(_OMC_LIT_RESOURCE_\d+_dir_data )"[^\n]*"', rb'\1"."', text)
             text = re.sub(

@@ -10,7 +10,7 @@ import platform
 import re
 import shutil
 import subprocess
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -104,10 +104,12 @@ def compile_binary(fmu: Path, identifier: str, externals: Externals, gcc: str) -
             for version in file.parent.glob(f"{file.name}*"):
                 shutil.copy(version, binaries)
             libraries += [f"-L{binaries}", f"-l{name}"]
+    # gcc's own rules: conda's add its folder to the binary's search path, and fail if that holds a space.
+    (objects / "rules").write_text(_run([gcc, "-dumpspecs"], objects))
     (objects / "exports").write_text(EXPORTS)
     _run(
         [
-            *(gcc, "-shared", "-s", *FLAGS, *HOT, "-flto=auto", "-o", binaries / f"{identifier}.so"),
+            *(gcc, "-specs=rules", "-shared", "-s", *FLAGS, *HOT, "-o", binaries / f"{identifier}.so"),
             *sorted(objects.glob("*.o")),
             *sorted(runtime.glob("*.o")),
             *("-Wl,--start-group", *libraries, "-Wl,--end-group", "-lm", "-pthread"),
@@ -130,7 +132,7 @@ def _runtime(sources: Path, gcc: str) -> Path:
     return cached("runtime", key, lambda draft: _compile(gcc, sources, flags, draft))
 
 
-def _compile(gcc: str, sources: Path, flags: dict[Path, Sequence[str]], objects: Path) -> None:
+def _compile(gcc: str, sources: Path, flags: Mapping[Path, Sequence[str]], objects: Path) -> None:
     def compile_file(file: Path) -> None:
         # By its relative name, which is the one that the binary keeps for its messages.
         name = file.relative_to(sources)

@@ -21,6 +21,7 @@ from fmuloop.toolchain.translate import SEARCH_PATH_VARIABLES, Library, Model, t
 _IDENTIFIER = r"[A-Za-z_][A-Za-z0-9_]*"
 _CLASS_NAME = re.compile(rf"{_IDENTIFIER}(\.{_IDENTIFIER})*")
 _LIBRARY_NAME = re.compile(rf"({_IDENTIFIER})(?: (\d[\w.+-]*))?")
+MOST_ATTEMPTS = 3
 # The modules that decide what a built FMU holds.
 _RECIPE = ("translate.py", "binary.py", "archive.py")
 
@@ -42,8 +43,11 @@ def build_fmu(
 
     _manifest(request).parent.mkdir(parents=True, exist_ok=True)
     with FileLock(_manifest(request).with_suffix(".lock")):
-        fmu = (session is None and _look_up(model, request)) or _build(model, request, session)
-    return fmu or build_fmu(source, class_name, libraries=libraries, session=session)
+        for _ in range(MOST_ATTEMPTS):
+            request = _request(model)
+            if fmu := (session is None and _look_up(model, request)) or _build(model, request, session):
+                return fmu
+    raise InputError(f"{source}: the files that {class_name} uses keep changing while it is being built.")
 
 
 def _describe(source: Path, class_name: str, libraries: Sequence[str | Path]) -> Model:

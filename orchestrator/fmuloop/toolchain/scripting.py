@@ -2,7 +2,8 @@
 
 import re
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -37,26 +38,34 @@ def done(call: str) -> str:
 
 
 def run_calls(calls: Sequence[str], folder: Path, session: Session | None = None) -> list[Reply]:
-    """The reply to each call, which must give a string; `folder` is the working directory."""
+    """The replies up to the first failure. Each call must give a string, which is empty if it failed."""
     from OMPython.OMTypedParser import parseString
 
     # A session empties omc's messages after every expression, so each call fetches its own.
     expressions = [f"{{{call}, getErrorString()}}" for call in calls]
-    texts = _through(session, expressions, folder) if session else _in_batch(expressions, folder)
-    replies = [parseString(text) for text in texts]
-    return [Reply(value, _LOCATION.sub(r"\1:\2:\3: ", messages).strip()) for value, messages in replies]
+    replies = []
+    with closing(
+        _through(session, expressions, folder) if session else _in_batch(expressions, folder)
+    ) as texts:
+        for text in texts:
+            value, messages = parseString(text)
+            replies.append(Reply(value, _LOCATION.sub(r"\1:\2:\3: ", messages).strip()))
+            if not value:
+                break
+    return replies
 
 
-def _through(session: Session, expressions: Sequence[str], folder: Path) -> list[str]:
+def _through(session: Session, expressions: Sequence[str], folder: Path) -> Generator[str, None, None]:
     previous = session.sendExpression("cd()", parsed=False).strip()
     session.sendExpression(f"cd({quote(folder)})", parsed=False)
     try:
-        return [session.sendExpression(expression, parsed=False) for expression in expressions]
+        for expression in expressions:
+            yield session.sendExpression(expression, parsed=False)
     finally:
         session.sendExpression(f"cd({previous})", parsed=False)
 
 
-def _in_batch(expressions: Sequence[str], folder: Path) -> list[str]:
+def _in_batch(expressions: Sequence[str], folder: Path) -> Generator[str, None, None]:
     omc = require_omc()
     script = "".join(f"{expression}; {_SEPARATOR};\n" for expression in expressions)
     (folder / "calls.mos").write_text(script, encoding="utf-8")
@@ -72,4 +81,4 @@ def _in_batch(expressions: Sequence[str], folder: Path) -> list[str]:
     *texts, rest = finished.stdout.split(_SEPARATOR)
     if finished.returncode or len(texts) != len(expressions):
         raise RunError(f"{omc} stopped with status {finished.returncode}:\n{rest}{finished.stderr}".strip())
-    return texts
+    yield from texts

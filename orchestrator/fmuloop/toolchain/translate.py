@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from fmuloop.errors import InputError, RunError
+from fmuloop.errors import InputError, RunError, suggest
 from fmuloop.files import MODELICA_LIBRARY
+from fmuloop.toolchain.dependencies import files_of
 from fmuloop.toolchain.openmodelica import NO_INSTALL, may_install
 from fmuloop.toolchain.scripting import Session, done, quote, run_calls
 
@@ -68,23 +69,41 @@ def _translate(model: Model, folder: Path, compiled: bool, session: Session | No
     platforms = '{"static"}' if compiled else 'fill("", 0)'
     # The prefix names the binary and the C functions, so it must be a C identifier.
     prefix = quote(re.sub(r"\W", "_", model.class_name, flags=re.ASCII))
-    *preparations, built, loaded = run_calls(
+    build = f'buildModelFMU({model.class_name}, "2.0", "me_cs", {prefix}, {platforms})'
+    replies = run_calls(
         [
             done(f"setModelicaPath({quote(_search_path(model) + os.pathsep)} + getModelicaPath())"),
             done(f"setCommandLineOptions({quote(' '.join(OPTIONS))})"),
             *map(done, loads),
-            f'buildModelFMU({model.class_name}, "2.0", "me_cs", {prefix}, {platforms})',
+            f'if existClass({model.class_name}) then {build} else ""',
             r'sum(getSourceFile(loaded) + "\n" for loaded in getClassNames())',
         ],
         folder,
         session,
     )
-    for reply in (*preparations, built):
-        if not reply.value:
-            raise InputError(f"{model.source}: cannot build {model.class_name}:\n{_errors(reply.messages)}")
+    if not (last := replies[-1]).value:
+        if not last.messages:
+            raise InputError(f"{model.source} has no model {model.class_name}. {_other_models(model)}")
+        raise InputError(f"{model.source}: cannot build {model.class_name}:\n{_relevant(last.messages)}")
+    built, loaded = replies[-2:]
+    # The warnings about the model as a whole or about its own files; a library's are not the user's to mend.
+    own = rf"^(?:{re.escape(model.source.as_posix())}.*: )?Warning: .*"
+    for warning in re.findall(own, built.messages, re.MULTILINE):
+        logging.getLogger("fmuloop").warning("omc, on %s: %s", model.class_name, warning)
     if not (fmus := list(folder.glob("*.fmu"))):
         raise RunError(f"omc wrote no FMU for {model.class_name}:\n{built.messages}")
     return Translation(fmus[0], [Path(file) for file in loaded.value.splitlines()])
+
+
+def _other_models(model: Model) -> str:
+    package, dot, name = model.class_name.rpartition(".")
+    code = "".join(
+        Path(file).read_text("utf-8", "replace") for file in files_of(model.source) if file.endswith(".mo")
+    )
+    names = re.findall(r"^\s*(?:model|block)\s+(\w+)", code, re.MULTILINE)
+    if name in names:
+        return f'Give its full name, with the packages that hold it, as in "Package.{name}".'
+    return suggest(model.class_name, [package + dot + other for other in names])
 
 
 def _is_collection(item: Library | Path) -> bool:
@@ -115,7 +134,7 @@ def _search_path(model: Model) -> str:
     return os.pathsep.join(folder.as_posix() for folder in folders)
 
 
-def _errors(messages: str) -> str:
+def _relevant(messages: str) -> str:
     """omc's messages, without its notifications and its attempts to refresh its index of packages."""
     noise = ("Notification: Automatically loaded", "Error: Curl error", "Error: Failed to download package")
     return "\n".join(line for line in messages.splitlines() if not line.startswith(noise))

@@ -28,7 +28,7 @@ def doctor() -> None:
         tempfile.TemporaryFile(dir=cache_root()).close()
     except OSError as error:
         raise RunError(
-            f"Cannot write to the cache {cache_root()}: {error.strerror}. Set FMULOOP_CACHE to another folder."
+            f"Cannot write to the cache {cache_root()}: {error.strerror}. Move it with FMULOOP_CACHE."
         ) from error
     _show("cache", cache_root())
 
