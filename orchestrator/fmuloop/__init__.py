@@ -1,1 +1,46 @@
 """Close a Python controller round a Modelica plant or any FMU, at machine-code speed."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from fmuloop.errors import FmuloopError, InputError, RunError
+
+if TYPE_CHECKING:
+    from fmuloop.blocks.api import Array, Block, ComplexArray, Input, IntArray, Output, State, field
+    from fmuloop.experiment import Experiment
+    from fmuloop.result import Result, Results, RunFailedError
+
+__version__ = "0.1.0"
+
+# Each name is imported when first used: a controller file needs none of the master, and `--help` nothing.
+_HOMES = {
+    "Experiment": "experiment",
+    **dict.fromkeys(["Result", "Results", "RunFailedError"], "result"),
+    **dict.fromkeys(
+        ["Array", "Block", "ComplexArray", "Input", "IntArray", "Output", "State", "field"], "blocks.api"
+    ),
+}
+
+__all__ = [
+    "Array",
+    "Block",
+    "ComplexArray",
+    "Experiment",
+    "FmuloopError",
+    "Input",
+    "InputError",
+    "IntArray",
+    "Output",
+    "Result",
+    "Results",
+    "RunError",
+    "RunFailedError",
+    "State",
+    "field",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'fmuloop' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"fmuloop.{_HOMES[name]}"), name)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 MOST_CHOICES_LISTED = 16
+INTERRUPTED = 130  # the exit status after Ctrl-C
 
 
 class FmuloopError(Exception):

@@ -9,8 +9,6 @@ import typer
 from fmuloop.errors import FmuloopError
 from fmuloop.files import PACKAGE
 
-INTERRUPTED = 130
-
 
 def build_app() -> typer.Typer:
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)

@@ -1,10 +1,12 @@
 """What every table of an experiment file has in common."""
 
+import re
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, PlainValidator, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, PlainValidator, model_validator
 
-from fmuloop.errors import suggest
+from fmuloop.errors import InputError, suggest
 
 
 class UnknownKeyError(ValueError):
@@ -37,3 +39,35 @@ def _quantity(value: Any) -> float | str:
 
 # A number in its target's unit, or a string that carries its own; `fmuloop.units.convert` resolves it.
 Quantity = Annotated[float | str, PlainValidator(_quantity)]
+
+
+def _name(name: str) -> str:
+    if not re.match(r"\w", name) or not name.isprintable() or set(name) & set('-./\\:*?"<>|[]'):
+        raise ValueError("a name may hold letters, digits and underscores, but no - or . Rename it.")
+    return name
+
+
+# Names become parts of paths, columns and file names.
+Name = Annotated[str, AfterValidator(_name)]
+
+
+def exactly_one(table: Table, keys: Sequence[str]) -> None:
+    given = [key for key in keys if getattr(table, key) is not None]
+    if len(given) > 1:
+        raise ValueError(f"{' and '.join(given)} exclude each other. Keep one.")
+    if not given:
+        raise ValueError(f"one of these keys is needed: {', '.join(keys)}.")
+
+
+def flatten(table: Mapping[str, Any]) -> dict[str, Any]:
+    """Nested tables as dotted keys, since TOML reads an unquoted `a.b = 1` as a table within a table."""
+    flat: dict[str, Any] = {}
+    for key, value in table.items():
+        nested = flatten(value) if isinstance(value, Mapping) else None
+        for path, leaf in (
+            [(key, value)] if nested is None else ((f"{key}.{k}", v) for k, v in nested.items())
+        ):
+            if path in flat:
+                raise InputError(f'"{path}" is given twice. Keep one.')
+            flat[path] = leaf
+    return flat

@@ -1,0 +1,63 @@
+"""Finding and reading experiment files."""
+
+import re
+import tomllib
+from pathlib import Path
+
+from fmuloop.description.experiment import FORMAT_VERSION
+from fmuloop.description.overrides import Document
+from fmuloop.errors import InputError, suggest
+from fmuloop.files import STUDIES
+
+MOST_BYTES = 20_000_000
+
+
+def studies() -> dict[str, Path]:
+    return {file.stem: file for file in sorted(STUDIES.glob("*.toml"))}
+
+
+def find_experiment(name: str | Path) -> Path:
+    """A file, or else the shipped study of that name."""
+    path = Path(name)
+    if path.is_file() or (path / "modelDescription.xml").is_file():
+        return path
+    if str(name) in studies():
+        return studies()[str(name)]
+    nearby = [str(file) for file in path.parent.glob("*.toml")]
+    raise InputError(f"{name}: there is no such file or study. {suggest(str(name), [*nearby, *studies()])}")
+
+
+def read_document(path: Path) -> Document:
+    if path.stat().st_size > MOST_BYTES:
+        raise InputError(f"the file is over {MOST_BYTES // 10**6} MB. Put long signals in CSV files.")
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        document = tomllib.loads(text)
+    except UnicodeDecodeError:
+        raise InputError("this is not UTF-8 text. Save it with the encoding UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(_explain(error, text.split("\n"))) from None
+    version = document.get("format_version", FORMAT_VERSION)
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise InputError(f"format_version {version} needs a newer fmuloop. Upgrade it.")
+    return document
+
+
+def _explain(error: tomllib.TOMLDecodeError, lines: list[str]) -> str:
+    position = re.search(r"at line (\d+)", str(error))
+    number = int(position[1]) if position else len(lines)
+    line, problem = lines[number - 1].strip(), str(error).rpartition(" (at ")[0]
+    headers = [above.strip() for above in lines[:number] if above.lstrip().startswith("[")]
+    if "overwrite" in problem and headers and headers[-1].startswith("[connections"):
+        advice = "This input is driven twice, but can have only one source. Keep one."
+    elif "overwrite" in problem or "twice" in problem:
+        advice = "This is given twice. Keep one."
+    elif "\\" in line:
+        advice = "Write a Windows path with / or between single quotes."
+    elif re.search(r"[“”‘’]", line):
+        advice = 'Use plain quotes ("), not typographic ones.'
+    elif re.search(r"=\s*-?\d+,\d", line):
+        advice = "Write a decimal point, not a comma."
+    else:
+        advice = f'{problem}. Check the TOML: text, and a number with its unit ("500 rpm"), go in quotes.'
+    return f"line {number}: {line}\n{advice}"

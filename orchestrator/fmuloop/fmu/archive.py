@@ -1,0 +1,79 @@
+"""Unpacking an FMU or an SSP into the cache: once for each content, and only if that is safe."""
+
+import functools
+import shutil
+import zipfile
+import zlib
+from pathlib import Path, PurePosixPath, PureWindowsPath
+from xml.parsers import expat
+
+from fmuloop.errors import InputError
+from fmuloop.files import cached, digest, file_digest
+
+MOST_BYTES = 8 * 10**9
+MOST_FILES = 100_000
+# Real archives shrink ten times or so; deflate cannot pass about a thousand.
+MOST_RATIO, RATIO_APPLIES_FROM = 100, 10**8
+
+
+def unpack(path: Path) -> Path:
+    """The cached folder with the contents of a zip file or of a folder. Its name is their digest."""
+    if path.is_dir():
+        files = sorted(file for file in path.rglob("*") if file.is_file())
+        name = digest(*(part for file in files for part in (str(file.relative_to(path)), _digest(file))))
+        return cached("unpacked", name, lambda draft: shutil.copytree(path, draft))
+    if not path.is_file():
+        raise InputError("there is no such file. Check the path, which is relative to the experiment file.")
+    return cached("unpacked", _digest(path)[:32], lambda draft: _extract(path, draft))
+
+
+def _digest(file: Path) -> str:
+    status = file.stat()
+    return _remembered_digest(file, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+
+
+@functools.lru_cache(maxsize=4096)
+def _remembered_digest(file: Path, version: tuple[int, ...]) -> str:
+    return file_digest(file)
+
+
+def _extract(path: Path, target: Path) -> None:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            _check_entries(archive.infolist(), path.stat().st_size)
+            target.mkdir()
+            for entry in archive.infolist():
+                entry.filename = entry.filename.replace("\\", "/")  # as some Windows tools write them
+                archive.extract(entry, target)
+    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError) as error:
+        raise InputError(f"this is not a whole, readable zip archive ({error}). Get a new copy.") from None
+
+
+def _check_entries(entries: list[zipfile.ZipInfo], packed_bytes: int) -> None:
+    size = sum(entry.file_size for entry in entries)
+    if len(entries) > MOST_FILES or size > min(
+        MOST_BYTES, max(RATIO_APPLIES_FROM, MOST_RATIO * packed_bytes)
+    ):
+        raise InputError(
+            f"it would unpack to {size:,} bytes in {len(entries):,} files, like a zip bomb. "
+            "If you trust it, unpack it yourself and give the folder."
+        )
+    for entry in entries:
+        name = PurePosixPath(entry.filename.replace("\\", "/"))
+        if name.is_absolute() or ".." in name.parts or PureWindowsPath(entry.filename).drive:
+            raise InputError(f"the path {entry.filename!r} escapes the archive. Do not use this file.")
+
+
+def check_xml(file: Path) -> None:
+    """Refuse XML that is malformed or declares entities, which no FMI or SSP file needs."""
+
+    def refuse(*_: object) -> None:
+        raise InputError(f"{file.name} has a DOCTYPE, which can declare XML entities. Do not use this file.")
+
+    parser = expat.ParserCreate()
+    parser.StartDoctypeDeclHandler = refuse
+    try:
+        with file.open("rb") as stream:
+            parser.ParseFile(stream)
+    except expat.ExpatError as error:
+        raise InputError(f"{file.name} is not well-formed XML ({error}). Export it again.") from None

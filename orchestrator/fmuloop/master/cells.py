@@ -1,0 +1,88 @@
+"""Moving values between components, whatever their types, and stopping at the first bad one."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fmuloop.master.layout import Cell, Fault, Link, Monitor, Number
+from fmuloop.native.intrinsics import inlined, kernel, peek, poke
+
+
+@kernel
+def halt(monitor: Monitor, fault: Fault, detail: int, time: float) -> None:
+    """Leave the loop. The exception only unwinds: Python reads the reason from the monitor."""
+    monitor.fault = fault
+    monitor.fault_detail = detail
+    monitor.fault_time = time
+    raise RuntimeError
+
+
+@kernel
+def _load_other(address: int, number: int) -> Any:
+    if number == Number.INT64:
+        return np.float64(peek(address, np.int64))
+    if number == Number.UINT64:
+        return np.float64(peek(address, np.uint64))
+    if number == Number.FLOAT32:
+        return np.float64(peek(address, np.float32))
+    if number == Number.INT32:
+        return np.float64(peek(address, np.int32))
+    if number == Number.UINT32:
+        return np.float64(peek(address, np.uint32))
+    if number == Number.INT16:
+        return np.float64(peek(address, np.int16))
+    if number == Number.UINT16:
+        return np.float64(peek(address, np.uint16))
+    if number == Number.INT8:
+        return np.float64(peek(address, np.int8))
+    return np.float64(peek(address, np.uint8))
+
+
+@kernel
+def _store_other(address: int, number: int, value: float) -> None:
+    whole = np.int64(np.rint(value))
+    if number == Number.FLOAT32:
+        poke(address, np.float32(value))
+    elif number == Number.BOOL:
+        poke(address, np.uint8(value != 0))
+    elif number <= Number.UINT64:
+        poke(address, whole)
+    elif number <= Number.UINT32:
+        poke(address, np.int32(whole))
+    elif number <= Number.UINT16:
+        poke(address, np.int16(whole))
+    else:
+        poke(address, np.int8(whole))
+
+
+@inlined
+def load(cell: Cell) -> float:
+    if cell.number == Number.FLOAT64:
+        return float(peek(cell.address, np.float64))
+    return float(_load_other(cell.address, cell.number))
+
+
+@inlined
+def deliver(link: Link, value: float) -> None:
+    converted = value * link.gain + link.offset
+    if link.target.number == Number.FLOAT64:
+        poke(link.target_address, converted)
+    else:
+        _store_other(link.target_address, link.target.number, converted)
+
+
+@inlined
+def propagate(links: list[Link]) -> None:
+    for link in links:
+        if link.is_copy:
+            poke(link.target_address, peek(link.source_address, np.int64))
+        else:
+            deliver(link, load(link.source))
+
+
+@inlined
+def require_finite(monitor: Monitor, cells: list[Cell], time: float) -> None:
+    for cell in cells:
+        if not math.isfinite(load(cell)):
+            halt(monitor, Fault.NOT_FINITE, cell.address, time)

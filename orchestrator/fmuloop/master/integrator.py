@@ -1,0 +1,166 @@
+"""Advancing a Model Exchange FMU with error control, through its time and state events."""
+
+import math
+
+from fmuloop.master.cells import halt
+from fmuloop.master.fmi import (
+    check,
+    crosses_zero,
+    handle_event,
+    note_termination,
+    reply_address,
+)
+from fmuloop.master.layout import Fault, Fmu, Solver
+from fmuloop.master.stepper import ATTEMPTS_BETWEEN_REVIEWS, accept, attempt, review_method
+from fmuloop.native.intrinsics import call, inlined, kernel
+from fmuloop.native.structs import Floats
+
+EPSILON = 2.0**-52
+MOST_STEPS_IN_A_SPAN = 2_000_000
+MOST_CROWDED_EVENTS = 2000
+EVENT_RESOLUTION = 1e-10  # of the step in which the event fell
+
+
+@inlined
+def _copy(source: Floats, target: Floats) -> None:
+    for index in range(len(target)):
+        target[index] = source[index]
+
+
+@kernel
+def _earliest_crossing(solver: Solver) -> float:
+    """Where, as a share of the bracket, straight lines put the first zero."""
+    share = 1.0
+    for index in range(len(solver.indicators)):
+        early, late = solver.indicators[index], solver.late_indicators[index]
+        if (early > 0) != (late > 0):
+            share = min(share, early / (early - late))
+    return share
+
+
+@kernel
+def _locate_event(fmu: Fmu, late: float) -> float:
+    """Shorten the trial step until it ends just past the first zero crossing, and return that time.
+
+    Each probe is a real step, so the state at the event is as accurate as any other. Every other probe
+    bisects, since many FMUs' indicators are only signs.
+    """
+    solver, early = fmu.solver, fmu.time
+    resolution = EVENT_RESOLUTION * (late - early) + 4 * EPSILON * abs(late)
+    _copy(solver.trial_indicators, solver.late_indicators)
+    bisect = False
+    while late - early > 2 * resolution:
+        share = 0.5 if bisect else _earliest_crossing(solver)
+        probe = min(max(early + share * (late - early), early + resolution), late - resolution)
+        if attempt(fmu, probe, False) < math.inf and crosses_zero(fmu):
+            late = probe
+            _copy(solver.trial_indicators, solver.late_indicators)
+        else:
+            early = probe
+            for index in range(len(solver.indicators)):
+                if (solver.indicators[index] > 0) == (solver.trial_indicators[index] > 0):
+                    solver.indicators[index] = solver.trial_indicators[index]
+        bisect = not bisect
+    attempt(fmu, late, False)
+    return late
+
+
+@kernel
+def _give_up(fmu: Fmu, fault: Fault) -> None:
+    """Halt, blaming the state that was hardest to follow."""
+    solver = fmu.solver
+    culprit, worst = -1, 0.0
+    for index in range(len(solver.states)):
+        error = abs(solver.errors[index]) / solver.sizes[index]
+        if not math.isfinite(solver.slopes[index]):
+            halt(fmu.monitor, fault, index, fmu.time)
+        if not error <= worst and worst < math.inf:
+            culprit, worst = index, error if error == error else math.inf
+    halt(fmu.monitor, fault, culprit, fmu.time)
+
+
+@kernel
+def _resize(fmu: Fmu, step: float, error: float, span: float) -> None:
+    solver = fmu.solver
+    factor = 0.9 * max(error, 1e-10) ** solver.method.error_exponent
+    solver.step = min(step * min(max(factor, 0.2), 5.0), solver.max_step)
+    if error > 1:
+        solver.rejections += 1
+        if solver.step < 8 * EPSILON * max(abs(fmu.time), span):
+            _give_up(fmu, Fault.STEP_TOO_SMALL)
+
+
+@kernel
+def _complete_step(fmu: Fmu) -> None:
+    replies = reply_address(fmu)
+    check(fmu, call(fmu.functions.completed_step, fmu.instance, 1, replies, replies + 8))
+    fmu.event_is_pending |= fmu.replies[0] != 0
+    if fmu.replies[1]:
+        note_termination(fmu)
+
+
+@kernel
+def _handle_inner_event(fmu: Fmu, span: float) -> None:
+    crowded = fmu.time - fmu.last_event_time < 1e-6 * span
+    fmu.crowded_events = fmu.crowded_events + 1 if crowded else 0
+    fmu.last_event_time = fmu.time
+    if fmu.crowded_events > MOST_CROWDED_EVENTS:
+        halt(fmu.monitor, Fault.CHATTER, 0, fmu.time)
+    handle_event(fmu)
+
+
+@inlined
+def _step_towards(fmu: Fmu, target: float, span: float, is_sampled: bool) -> None:
+    """Make one attempt. Steps divide what is left equally, so that none is a sliver."""
+    solver = fmu.solver
+    if len(solver.states) and not solver.slope_is_current:
+        check(fmu, call(fmu.functions.get_derivatives, fmu.instance, solver.slopes, len(solver.states)))
+        solver.evaluations += 1
+        solver.slope_is_current = True
+    is_limited = solver.step < target - fmu.time
+    end = target
+    if is_limited:
+        end = fmu.time + (target - fmu.time) / math.ceil((target - fmu.time) / solver.step)
+    is_sampled &= not is_limited
+    error = attempt(fmu, end, is_sampled)
+    if is_limited or error > 1:
+        _resize(fmu, end - fmu.time, error, span)
+    if error <= 1:
+        if len(solver.indicators):
+            if crosses_zero(fmu):
+                end = _locate_event(fmu, end)
+                fmu.event_is_pending = True
+            else:
+                _copy(solver.trial_indicators, solver.indicators)
+        accept(fmu, end)
+        fmu.outputs_are_current = is_sampled
+        if fmu.functions.completed_step:
+            _complete_step(fmu)
+    solver.window_attempts += 1
+    if solver.window_attempts >= ATTEMPTS_BETWEEN_REVIEWS:
+        review_method(solver, fmu.time)
+
+
+@kernel
+def integrate(fmu: Fmu, end: float, is_sampled: bool) -> None:
+    """Advance to `end`. An event that falls there is left pending, so that it sees that instant's inputs."""
+    span = end - fmu.time
+    # An FMU that adds up its own sample times drifts from ours by up to half an ulp an event.
+    rounding = min((4 + fmu.events / 2) * EPSILON * abs(end), 0.01 * span)
+    fmu.solver.window_spans += 1
+    steps = 0
+    while fmu.time < end:
+        target = fmu.next_event_time if fmu.next_event_time < end - rounding else end
+        if target > fmu.time:
+            _step_towards(fmu, target, span, is_sampled and target == end)
+        if fmu.time >= target and fmu.next_event_time <= target + rounding:
+            check(fmu, call(fmu.functions.set_time, fmu.instance, max(fmu.time, fmu.next_event_time)))
+            fmu.event_is_pending = True
+        if fmu.event_is_pending and fmu.time < end:
+            _handle_inner_event(fmu, span)
+        if fmu.terminated and fmu.time < end:
+            halt(fmu.monitor, Fault.TERMINATED, 0, fmu.time)
+        steps += 1
+        if steps == MOST_STEPS_IN_A_SPAN:
+            _give_up(fmu, Fault.TOO_MANY_STEPS)
+    fmu.monitor.work_left -= steps

@@ -1,0 +1,119 @@
+"""One trial step of any tableau, and the choice between tableaus."""
+
+import math
+
+from fmuloop.master.fmi import evaluate
+from fmuloop.master.layout import Fmu, Solver
+from fmuloop.master.newton import solve, solve_stage, update_jacobian
+from fmuloop.native.intrinsics import inlined, kernel
+from fmuloop.native.structs import Floats
+
+ATTEMPTS_BETWEEN_REVIEWS = 32
+LONGEST_TRIAL_GAP = 4096
+
+
+@inlined
+def _combine(solver: Solver, weights: Floats, step: float, start: float, result: Floats) -> None:
+    """result = start * states + step * (the slopes, weighted)."""
+    states, slopes = solver.states, solver.slopes
+    for index in range(len(states)):
+        total = 0.0
+        for stage in range(len(weights)):
+            total += weights[stage] * slopes[stage * len(states) + index]
+        result[index] = start * states[index] + step * total
+
+
+@inlined
+def _relative_error(solver: Solver) -> float:
+    """The worst state's error as a share of what it is allowed; infinite if any is not a number."""
+    worst = checksum = 0.0
+    for index in range(len(solver.states)):
+        error = abs(solver.errors[index]) / max(solver.sizes[index], abs(solver.trial[index]))
+        worst = max(worst, error)
+        checksum += error + 0.0 * solver.trial[index]
+    return worst / solver.tolerance if math.isfinite(checksum) else math.inf
+
+
+@kernel
+def _implicit_stage(fmu: Fmu, stage: int, time: float, step: float, slope: Floats) -> bool:
+    solver, newton = fmu.solver, fmu.solver.newton
+    if stage == 1:
+        if not newton.has_jacobian:
+            update_jacobian(fmu)
+        for index in range(len(solver.states)):
+            solver.trial[index] = solver.states[index]
+    first = stage * (stage - 1) // 2
+    _combine(solver, solver.method.weights[first : first + stage], step, 1.0, newton.base)
+    converged = solve_stage(fmu, time, step * solver.method.diagonal, slope)
+    newton.has_jacobian = converged or newton.jacobian_time == fmu.time
+    return converged
+
+
+@kernel
+def attempt(fmu: Fmu, end: float, is_sampled: bool) -> float:
+    """Try a step to `end`, leaving the FMU and `solver.trial` there. An error up to 1 is acceptable."""
+    solver, method = fmu.solver, fmu.solver.method
+    step, last = end - fmu.time, method.stages - 1
+    first = 0
+    for stage in range(1, last + 1):
+        time = end if stage == last else min(fmu.time + method.nodes[stage] * step, end)
+        slope = solver.slopes[stage * len(solver.states) :]
+        if method.diagonal:
+            if not _implicit_stage(fmu, stage, time, step, slope):
+                return math.inf
+        else:
+            _combine(solver, method.weights[first : first + stage], step, 1.0, solver.trial)
+            if not evaluate(fmu, time, solver.trial, slope, is_sampled and stage == last):
+                return math.inf
+        first += stage
+    _combine(solver, method.error_weights, step, 0.0, solver.errors)
+    if method.diagonal:
+        # The embedded solution does not damp fast modes, so its error is filtered. What is left of them
+        # after a step that nobody samples is damped once more by the next.
+        solve(solver.newton, solver.errors)
+        if not is_sampled:
+            solve(solver.newton, solver.errors)
+        if not evaluate(fmu, end, solver.trial, solver.slopes[last * len(solver.states) :], is_sampled):
+            return math.inf
+    return _relative_error(solver)
+
+
+@inlined
+def accept(fmu: Fmu, end: float) -> None:
+    solver = fmu.solver
+    states, trial, sizes, slopes = solver.states, solver.trial, solver.sizes, solver.slopes
+    last_slope = (solver.method.stages - 1) * len(states)
+    for index in range(len(states)):
+        states[index] = trial[index]
+        sizes[index] = max(sizes[index], abs(trial[index]))
+        slopes[index] = slopes[last_slope + index]
+    solver.method.steps += 1
+    fmu.time = end
+
+
+@kernel
+def review_method(solver: Solver, time: float) -> None:
+    """Keep to the method that covers the most time for its work.
+
+    A rival gets a trial only if it could be cheaper at its best, and waits longer after each that it loses.
+    Work is counted, not timed, so the choice is the same in every run.
+    """
+    work = solver.evaluations - solver.window_work
+    cost = work / (time - solver.window_start)
+    solver.reviews += 1
+    if solver.incumbent_cost:
+        lost = cost >= solver.incumbent_cost
+        loser = solver.method if lost else solver.incumbent
+        loser.trial_gap = min(4 * loser.trial_gap, LONGEST_TRIAL_GAP) if lost else 4
+        loser.next_trial = solver.reviews + loser.trial_gap
+        solver.method = solver.incumbent = solver.incumbent if lost else solver.method
+        solver.incumbent_cost = 0.0
+    else:
+        for rival in solver.methods:
+            could_win = (rival.least_work + 1) * solver.window_spans < 0.95 * work
+            is_rival = rival.stages != solver.method.stages
+            if is_rival and could_win and rival.next_trial <= solver.reviews:
+                solver.method, solver.incumbent_cost = rival, cost
+                break
+    solver.window_attempts = solver.window_spans = 0
+    solver.window_start, solver.window_work = time, solver.evaluations

@@ -1,0 +1,45 @@
+"""How far the signals of two runs of one experiment lie apart."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from fmuloop.results.rows import Table
+from fmuloop.results.run import StoredRun
+
+
+def signal_differences(run: StoredRun, reference: StoredRun) -> dict[str, dict[str, float]]:
+    """For each column of both: the largest and the RMS difference, and the reference's peak."""
+    names = [name for name in reference.summary.columns if name in run.summary.columns]
+    worst, squares, peaks, count = np.zeros(len(names)), np.zeros(len(names)), np.zeros(len(names)), 0
+    for ours, theirs in _paired(run.rows.batches(names), reference.rows.batches(names)):
+        count += len(ours["time"])
+        for index, name in enumerate(names):
+            expected = theirs[name].astype(float)
+            difference = ours[name] - expected
+            worst[index] = max(worst[index], np.abs(difference).max())
+            peaks[index] = max(peaks[index], np.abs(expected).max())
+            squares[index] += np.square(difference).sum()
+    return {
+        name: {
+            "max": float(worst[index]),
+            "rms": math.sqrt(squares[index] / count),
+            "peak": float(peaks[index]),
+        }
+        for index, name in enumerate(names if count else [])
+    }
+
+
+def _paired(first: Iterator[Table], second: Iterator[Table]) -> Iterator[tuple[Table, Table]]:
+    """Batches of equal length, until the shorter run ends."""
+    left, right = next(first, None), next(second, None)
+    while left and right:
+        size = min(len(left["time"]), len(right["time"]))
+        yield _rows(left, slice(size)), _rows(right, slice(size))
+        left = _rows(left, slice(size, None)) if size < len(left["time"]) else next(first, None)
+        right = _rows(right, slice(size, None)) if size < len(right["time"]) else next(second, None)
+
+
+def _rows(table: Table, chosen: slice) -> Table:
+    return {name: column[chosen] for name, column in table.items()}

@@ -1,0 +1,95 @@
+"""A run's rows, wherever they are: in memory, or in a Parquet, CSV or .mat file."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fmuloop.errors import InputError
+
+Table = dict[str, NDArray[Any]]
+
+MAT_NAMES = "column_names"
+
+
+def with_time(names: Sequence[str]) -> list[str]:
+    return list(dict.fromkeys(["time", *names]))
+
+
+class Rows:
+    def batches(
+        self, names: Sequence[str], start: float = -math.inf, stop: float = math.inf
+    ) -> Iterator[Table]:
+        """Time and these columns, some rows at a time. Batches wholly outside the window may be left out."""
+        raise NotImplementedError
+
+    def read(self, names: Sequence[str], start: float = -math.inf, stop: float = math.inf) -> Table:
+        """Time and these columns, for start <= time <= stop."""
+        parts: dict[str, list[NDArray[Any]]] = {name: [] for name in with_time(names)}
+        for batch in self.batches(names, start, stop):
+            times = batch["time"]
+            within = slice(np.searchsorted(times, start), np.searchsorted(times, stop, "right"))
+            for name, part in parts.items():
+                part.append(batch[name][within])
+        return {name: _joined(parts.pop(name)) for name in list(parts)}
+
+
+def _joined(parts: list[NDArray[Any]]) -> NDArray[Any]:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts or [np.empty(0)])
+
+
+class MemoryRows(Rows):
+    def __init__(self, table: Mapping[str, NDArray[Any]]) -> None:
+        self.table = table
+
+    def batches(
+        self, names: Sequence[str], start: float = -math.inf, stop: float = math.inf
+    ) -> Iterator[Table]:
+        if len(self.table["time"]):
+            yield {name: self.table[name] for name in with_time(names)}
+
+
+def _as_numpy(batch: Any) -> Table:
+    return {name: batch[name].to_numpy(zero_copy_only=False) for name in batch.schema.names}
+
+
+class FileRows(Rows):
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def batches(
+        self, names: Sequence[str], start: float = -math.inf, stop: float = math.inf
+    ) -> Iterator[Table]:
+        if not self.path.is_file():
+            raise InputError(f"{self.path}: this file of the result is missing. Run the experiment again.")
+        if self.path.suffix == ".parquet":
+            return self._parquet(with_time(names), start, stop)
+        return (self._csv if self.path.suffix == ".csv" else self._mat)(with_time(names))
+
+    def _parquet(self, names: list[str], start: float, stop: float) -> Iterator[Table]:
+        from pyarrow import parquet
+
+        with parquet.ParquetFile(self.path) as file:
+            for group in range(file.num_row_groups):
+                times = file.metadata.row_group(group).column(0).statistics
+                if times is not None and times.has_min_max and times.max >= start and times.min <= stop:
+                    yield _as_numpy(file.read_row_group(group, names, use_threads=False))
+
+    def _csv(self, names: list[str]) -> Iterator[Table]:
+        import pyarrow as pa
+        from pyarrow import csv
+
+        options = csv.ConvertOptions(include_columns=names, column_types=dict.fromkeys(names, pa.float64()))
+        with csv.open_csv(self.path, csv.ReadOptions(block_size=2**23), convert_options=options) as reader:
+            yield from (_as_numpy(batch) for batch in reader if len(batch))
+
+    def _mat(self, names: list[str]) -> Iterator[Table]:
+        from scipy.io import loadmat
+
+        pairs = loadmat(self.path, variable_names=[MAT_NAMES])[MAT_NAMES]
+        variables = {column.item(): variable.item() for variable, column in pairs}
+        stored = loadmat(self.path, variable_names=[variables[name] for name in names])
+        yield from MemoryRows({name: stored[variables[name]].ravel() for name in names}).batches(names)

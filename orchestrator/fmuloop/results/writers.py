@@ -1,0 +1,87 @@
+"""Streaming rows into a Parquet, CSV or .mat file."""
+
+import json
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import parquet
+
+from fmuloop.results.rows import MAT_NAMES, FileRows, Table
+from fmuloop.results.summary import Column, Status
+
+Format = Literal["parquet", "csv", "mat"]
+
+LONGEST_MATLAB_NAME = 63
+
+
+def _arrow_array(values: Any) -> Any:
+    if values.dtype == bool:
+        return pa.array(values)
+    # `pa.array` would import pandas, which takes longer than most runs.
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, pa.py_buffer(values)])
+
+
+class RowWriter:
+    """The format is that of the path's suffix. Append at least once, if only a table of no rows."""
+
+    def __init__(self, path: Path, columns: Mapping[str, Column]) -> None:
+        self.path, self.columns = path, columns
+        # A .mat file holds whole columns, so its rows gather in Parquet first.
+        self._stream_path = path.with_suffix(".spool.parquet") if path.suffix == ".mat" else path
+        self._writer: Any = None
+
+    def append(self, table: Table) -> None:
+        if self.path.suffix == ".csv":
+            table = {
+                name: each.view(np.uint8) if each.dtype == bool else each for name, each in table.items()
+            }
+        batch = pa.RecordBatch.from_arrays([_arrow_array(each) for each in table.values()], list(table))
+        if self._writer is None:
+            self._writer = self._open(batch.schema)
+        if len(batch):
+            self._writer.write_batch(batch)
+
+    def _open(self, schema: Any) -> Any:
+        if self.path.suffix == ".csv":
+            from pyarrow import csv
+
+            return csv.CSVWriter(self.path, schema)
+        return parquet.ParquetWriter(
+            self._stream_path, schema, use_dictionary=False, write_statistics=["time"]
+        )
+
+    def close(self, status: Status) -> None:
+        if self.path.suffix == ".parquet":
+            units = {name: column.unit for name, column in self.columns.items()}
+            self._writer.add_key_value_metadata(
+                {"fmuloop.status": status, "fmuloop.units": json.dumps(units)}
+            )
+        self._writer.close()
+        if self.path.suffix == ".mat":
+            self._write_mat(status)
+            self._stream_path.unlink()
+
+    def _write_mat(self, status: Status) -> None:
+        from scipy.io import savemat
+
+        taken = {MAT_NAMES, "run_status"}
+        pairs = [(_matlab_name(name, taken), name) for name in ["time", *self.columns]]
+        with self.path.open("wb") as file:
+            savemat(file, {MAT_NAMES: np.array(pairs, dtype=object), "run_status": status})
+            for variable, name in pairs:
+                savemat(file, {variable: FileRows(self._stream_path).read([name])[name]}, oned_as="column")
+
+
+def _matlab_name(column: str, taken: set[str]) -> str:
+    stem = re.sub(r"\W+", "_", column, flags=re.ASCII).strip("_")
+    stem = (stem if stem[:1].isalpha() else f"x{stem}")[: LONGEST_MATLAB_NAME - 6]
+    name, number = stem, 1
+    while name in taken:
+        number += 1
+        name = f"{stem}_{number}"
+    taken.add(name)
+    return name

@@ -1,0 +1,1 @@
+"""From a description to a wired system, and the simulation that runs it."""

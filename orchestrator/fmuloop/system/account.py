@@ -1,0 +1,86 @@
+"""What summary.json says about each component of a run."""
+
+from typing import Any
+
+from fmuloop.master.tableaus import TABLEAUS
+from fmuloop.results import summary
+from fmuloop.system.component import Component
+from fmuloop.system.controllers import BlockComponent
+from fmuloop.system.fmu_component import FmuComponent
+from fmuloop.system.plan import Plan
+from fmuloop.toolchain.library import documentation
+
+MOST_PARAMETERS_LISTED = 200
+
+
+def describe_components(plan: Plan) -> dict[str, summary.Component]:
+    return {each.name: _describe(each) for each in plan.of_kind("plant", "controller", "sensor")}
+
+
+def engine_of(plan: Plan) -> Any:
+    engines = {each.program.engine for each in plan.controllers if isinstance(each, BlockComponent)}
+    return "mixed" if len(engines) > 1 else next(iter(engines), "compiled")
+
+
+def _describe(component: Component) -> summary.Component:
+    shared = {"kind": component.kind, "sample_time": component.sample_time, "delay": component.delay}
+    if isinstance(component, FmuComponent):
+        return summary.Component.model_validate(shared | _describe_fmu(component))
+    assert isinstance(component, BlockComponent)
+    program = component.program
+    own = {
+        "model": component.label,
+        "interface": program.engine,
+        "documentation": program.documentation,
+        "parameters": {
+            name: summary.Parameter(value=each.value, unit=each.unit, description=each.description)
+            for name, each in program.parameters.items()
+        },
+        "hash": program.hash,
+    }
+    return summary.Component.model_validate(shared | own)
+
+
+def _describe_fmu(fmu: FmuComponent) -> dict[str, Any]:
+    choice, solver, pwm = fmu.choice, fmu.struct.solver, fmu.choice.pwm
+    declared = [each for each in fmu.model.variables.values() if each.causality == "parameter"]
+    if choice.is_library:
+        declared = [each for each in declared if "." not in each.name and each.name not in choice.unused]
+    parameters = {}
+    for variable in dict.fromkeys([*declared[:MOST_PARAMETERS_LISTED], *fmu.values]):
+        given = fmu.values.get(variable)
+        value = variable.start if given is None else given if variable.dimensions else given[0]
+        parameters[variable.name] = summary.Parameter(
+            value=value, unit=variable.unit, description=variable.description
+        )
+    if pwm:
+        update = "double" if pwm.double_update else "single"
+        parameters |= {
+            "pwm_frequency": summary.Parameter(
+                value=pwm.frequency, unit="Hz", description="Carrier frequency"
+            ),
+            "pwm_update": summary.Parameter(value=update, description="Duty updates a carrier period"),
+            "dead_time": summary.Parameter(value=pwm.dead_time, unit="s", description="Both switches off"),
+        }
+    text = (
+        documentation(choice.label, str(choice.fidelity))
+        if choice.is_library
+        else fmu.model.description.description
+    )
+    steps = {tableau.name: method.steps for tableau, method in zip(TABLEAUS, solver.methods, strict=True)}
+    counts = steps | {
+        "rejected": solver.rejections,
+        "evaluations": solver.evaluations,
+        "events": fmu.struct.events,
+    }
+    return {
+        "model": choice.label,
+        "interface": fmu.interface,
+        "documentation": {choice.label: text} if text else {},
+        "parameters": parameters,
+        "ignored_parameters": choice.ignored,
+        "fidelity": choice.fidelity,
+        "pwm_frequency": pwm and pwm.frequency,
+        "solver": {name: count for name, count in counts.items() if count},
+        "hash": fmu.model.directory.name,
+    }

@@ -1,0 +1,80 @@
+"""Saying why a simulation stopped."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from fmuloop.master.layout import Fault, Monitor
+from fmuloop.system.component import Component, Terminal
+from fmuloop.system.controllers import BlockComponent
+from fmuloop.system.fmu_component import FmuComponent
+from fmuloop.system.fmu_structs import state_names
+
+MOST_LINES_QUOTED = 6
+DIVERGED = "Check the signs of the feedback, the gains and the sample time."
+STATUS_NAMES = {2: "discarded a step", 3: "reported an error", 4: "reported a fatal error"}
+
+_OPENMODELICA_PREFIX = re.compile(r"(?P<stream>[\w|]+) *\| (?P<level>[\w|]+) *\| (?:\| )*")
+
+
+def title(component: Component) -> str:
+    label = component.choice.label if isinstance(component, FmuComponent) else getattr(component, "label", "")
+    return f"{component.kind} {component.name} ({label})"
+
+
+def meaningful(lines: Iterable[str]) -> list[str]:
+    """What FMUs printed, without OpenModelica's prefixes and its notes on how its solver is set up."""
+    kept, is_chatter = [], False
+    for line in lines:
+        if prefix := _OPENMODELICA_PREFIX.match(line):
+            is_chatter = (
+                is_chatter if prefix["stream"] == "|" else prefix["stream"] in ("LOG_SOLVER", "LOG_SUCCESS")
+            )
+            line = "" if is_chatter else line[prefix.end() :]
+        if line.strip():
+            kept.append(line.strip())
+    return kept
+
+
+def quote(lines: Iterable[str]) -> str:
+    """The last of some messages; those that differ only in their numbers count as one."""
+    distinct = {re.sub(r"\d[\d.e+-]*", "", line): line for line in lines}
+    return "".join(f"\n  {line}" for line in list(distinct.values())[-MOST_LINES_QUOTED:])
+
+
+def explain(monitor: Monitor, active: Component, components: Sequence[Component], printed: list[str]) -> str:
+    when = f"at t = {monitor.fault_time:.9g} s"
+    if monitor.fault == Fault.NOT_FINITE:
+        owner, port = next(
+            (each, port)
+            for each in components
+            for port, address in each.addresses.items()
+            if address == monitor.fault_detail
+        )
+        return (
+            f"{Terminal(owner, port)} became {owner.value(port)[0]} {when}: the run has diverged. {DIVERGED}"
+        )
+    if isinstance(active, BlockComponent):
+        assert active.sample_time is not None
+        return (
+            f"{title(active)} failed {when}: {active.program.failure(monitor.fault_time, active.sample_time)}"
+        )
+    assert isinstance(active, FmuComponent)
+    said = quote([*active.instance.messages, *printed])
+    if monitor.fault == Fault.FMU_STATUS:
+        return f"{title(active)} {STATUS_NAMES.get(monitor.fault_detail, 'failed')} {when}.{said}"
+    if monitor.fault == Fault.CHATTER:
+        return (
+            f"{title(active)} chatters {when}: its events follow each other without end. Add hysteresis to the "
+            f"switching condition, or smooth it.{said}"
+        )
+    states = state_names(active.instance, active.layout)
+    state = f"{active.name}.{states[monitor.fault_detail]}" if 0 <= monitor.fault_detail < len(states) else ""
+    if monitor.fault == Fault.TOO_MANY_STEPS:
+        return (
+            f"{title(active)} needs millions of steps within one sample {when}, to follow {state or 'its events'}. "
+            f"Either the run has diverged, or sample_time is far too long for this plant.{said}"
+        )
+    if said or not state:
+        return f"{title(active)} could not go on {when}.{said}"
+    value = active.struct.solver.states[monitor.fault_detail]
+    return f"{state} diverged {when}, having reached {value:.4g}: no step is small enough to follow it. {DIVERGED}"

@@ -1,0 +1,145 @@
+"""Filling in the master's structures for one FMU."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from fmuloop.errors import InputError
+from fmuloop.fmu.instance import FmuInstance
+from fmuloop.fmu.variables import Variable
+from fmuloop.master.layout import Functions, Newton, Solver, Transfer
+from fmuloop.master.tableaus import TABLEAUS
+from fmuloop.system.fmu_ports import Layout
+
+MOST_STATES = 5000
+# A state's error is judged against its own peak so far, but never against less than this share of its
+# nominal value. A nominal of 1 is only the default and says nothing of the state's size.
+DECLARED_NOMINAL_SHARE, DEFAULT_NOMINAL_SHARE = 1e-1, 1e-9
+
+
+class Buffers:
+    """Memory for some variables, arranged so that each type takes one FMI call."""
+
+    def __init__(self, variables: Iterable[Variable], layout: Layout) -> None:
+        self._groups: dict[str, list[Variable]] = {}
+        for variable in dict.fromkeys(variables):
+            self._groups.setdefault(variable.accessor, []).append(variable)
+        names = {
+            accessor: [name for variable in group for name in layout.elements[variable]]
+            for accessor, group in self._groups.items()
+        }
+        self.words = np.zeros(sum(map(len, names.values())), np.int64)
+        self.addresses: dict[str, int] = {}
+        self._spans: dict[str, tuple[int, int]] = {}
+        self._references: list[Any] = []
+        first = self.words.ctypes.data
+        for accessor, group in self._groups.items():
+            width = np.dtype(group[0].dtype).itemsize
+            self.addresses |= {name: first + width * place for place, name in enumerate(names[accessor])}
+            self._spans[accessor] = (first, len(names[accessor]))
+            first += self.words.itemsize * len(names[accessor])
+
+    def transfers(self, instance: FmuInstance, verb: str) -> list[Transfer]:
+        transfers = []
+        for accessor, group in self._groups.items():
+            references = np.array([variable.reference for variable in group], np.uint32)
+            self._references.append(references)
+            values, value_count = self._spans[accessor]
+            transfers.append(
+                Transfer(
+                    function=_required(instance, verb + accessor),
+                    references=references.ctypes.data,
+                    reference_count=len(group),
+                    values=values,
+                    value_count=value_count,
+                )
+            )
+        return transfers
+
+
+def _required(instance: FmuInstance, fmi2_name: str, fmi3_name: str | None = None) -> int:
+    if address := instance.address(fmi2_name, fmi3_name):
+        return address
+    raise InputError(f"its binary lacks the FMI function {fmi2_name}. Export it again.")
+
+
+def functions_of(instance: FmuInstance) -> Functions:
+    functions = Functions()
+    if instance.has_event_mode:
+        functions.enter_event_mode = _required(instance, "EnterEventMode")
+        functions.update_discrete_states = _required(instance, "NewDiscreteStates", "UpdateDiscreteStates")
+    if instance.interface == "co_simulation":
+        functions.do_step = _required(instance, "DoStep")
+        functions.leave_event_mode = _required(instance, "EnterStepMode") if instance.has_event_mode else 0
+        functions.get_boolean_status = instance.address("GetBooleanStatus")
+        functions.get_real_status = instance.address("GetRealStatus")
+        return functions
+    functions.leave_event_mode = _required(instance, "EnterContinuousTimeMode")
+    functions.set_time = _required(instance, "SetTime")
+    functions.set_states = _required(instance, "SetContinuousStates")
+    functions.get_states = _required(instance, "GetContinuousStates")
+    functions.get_derivatives = _required(instance, "GetDerivatives", "GetContinuousStateDerivatives")
+    functions.get_indicators = _required(instance, "GetEventIndicators")
+    declared = instance.model.description.modelExchange
+    if declared is None or declared.needsCompletedIntegratorStep:
+        functions.completed_step = _required(instance, "CompletedIntegratorStep")
+    return functions
+
+
+def state_names(instance: FmuInstance, layout: Layout) -> list[str]:
+    if instance.interface != "model_exchange":
+        return []
+    model = instance.model
+    states = (each.variable.derivative or each.variable for each in model.description.derivatives)
+    return [name for state in states for name in layout.elements[model.variables[state.name]]]
+
+
+def _indicator_count(instance: FmuInstance, layout: Layout) -> int:
+    model = instance.model
+    if instance.interface != "model_exchange":
+        return 0
+    if not model.is_fmi3:
+        return int(model.description.numberOfEventIndicators)
+    indicators = (model.variables[each.variable.name] for each in model.description.eventIndicators)
+    return sum(len(layout.elements[indicator]) for indicator in indicators)
+
+
+def solver_for(
+    instance: FmuInstance, layout: Layout, *, tolerance: float, max_step: float, start: float
+) -> Solver:
+    nominals = [abs(layout.variables[name].nominal or 1.0) for name in state_names(instance, layout)]
+    count, indicators = len(nominals), _indicator_count(instance, layout)
+    if count > MOST_STATES:
+        raise InputError(
+            f'it has {count} states, and the limit is {MOST_STATES}. Set interface = "co_simulation".'
+        )
+    methods = [tableau.method() for tableau in TABLEAUS]
+    newton = Newton(
+        jacobian=np.zeros(count * count),
+        factors=np.zeros(count * count),
+        pivots=np.zeros(count, np.int64),
+        first_column=np.zeros(count, np.int64),
+        last_column=np.zeros(count, np.int64),
+        base=np.zeros(count),
+        correction=np.zeros(count),
+        jacobian_time=-math.inf,
+    )
+    return Solver(
+        tolerance=tolerance,
+        max_step=max_step,
+        states=np.zeros(count),
+        trial=np.zeros(count),
+        errors=np.zeros(count),
+        slopes=np.zeros(count * max(method.stages for method in methods)),
+        sizes=[each * (DEFAULT_NOMINAL_SHARE if each == 1 else DECLARED_NOMINAL_SHARE) for each in nominals],
+        indicators=np.zeros(indicators),
+        trial_indicators=np.zeros(indicators),
+        late_indicators=np.zeros(indicators),
+        newton=newton,
+        methods=methods,
+        method=methods[0],
+        incumbent=methods[0],
+        window_start=start,
+    )

@@ -1,0 +1,77 @@
+"""Putting a sensor into connections."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+from fmuloop.blocks.program import Engine
+from fmuloop.description import components
+from fmuloop.description.signals import Noise, SignalTerm
+from fmuloop.errors import InputError, located
+from fmuloop.files import digest
+from fmuloop.system.component import Component, Terminal
+from fmuloop.system.controllers import BlockComponent
+from fmuloop.system.sensor_block import Sensor
+from fmuloop.system.sources import SignalComponent
+from fmuloop.system.timebase import common_tick, exact, positive_time
+from fmuloop.system.wiring import Wiring
+from fmuloop.units import conversion, convert, convert_difference
+
+
+def insert_sensor(name: str, table: components.Sensor, wiring: Wiring, base: float, engine: Engine) -> None:
+    """Inputs that share a source share a channel. With several channels, each is named after its input."""
+    channels: dict[Terminal, list[Terminal]] = {}
+    with located(f"sensors.{name}.at"):
+        for target in (each for path in table.at for each in wiring.find(path, "input")):
+            if target not in wiring.sources:
+                raise InputError(f"{target} has no source to measure. Connect it first.")
+            channels.setdefault(wiring.sources[target], []).append(target)
+    for number, (source, targets) in enumerate(channels.items()):
+        suffix = "".join(char if char.isalnum() else "_" for char in targets[0].port_name).rstrip("_")
+        channel = name if len(channels) == 1 else f"{name}_{suffix}"
+        unit = targets[0].port.unit or source.port.unit
+        sample_time = _sample_time(name, table, targets[0].component, base)
+        try:
+            parameters = dict(_parameters(table, unit))
+            sensor = BlockComponent(channel, "sensor", Sensor, parameters, sample_time, engine)
+        except InputError as error:
+            raise InputError(f"sensors.{name}.{error}") from None
+        sensor.delay = table.delay
+        sensor.ports = {
+            **sensor.ports,
+            **{p: replace(sensor.ports[p], unit=unit) for p in ("actual", "measured")},
+        }
+        wiring.add(sensor)
+        wiring.sources[Terminal(sensor, "actual")] = source
+        wiring.sources |= dict.fromkeys(targets, Terminal(sensor, "measured"))
+        if parameters["noise"]:
+            seed = int(digest(name if table.seed is None else str(table.seed), str(number))[:15], 16)
+            noise = Noise(std=1.0, seed=seed, sample_time=sample_time)
+            wiring.add(signal := SignalComponent(f"{channel}_noise", [SignalTerm(noise=noise)]))
+            wiring.sources[Terminal(sensor, "unit_noise")] = Terminal(signal, "")
+
+
+def _sample_time(name: str, table: components.Sensor, reader: Component, base: float) -> float:
+    if table.sample_time is not None:
+        return positive_time(f"sensors.{name}.sample_time", table.sample_time)
+    reading = reader.sample_time or base
+    # A filter must see what happens between its reader's samples.
+    return float(common_tick(exact(reading), exact(base))) if table.filter else reading
+
+
+def _parameters(table: components.Sensor, unit: str) -> Iterator[tuple[str, float | bool]]:
+    for key, target_unit in (("filter", "s"), ("gain_error", "1")):
+        with located(key):
+            yield key, convert(getattr(table, key), target_unit)
+    for key in ("offset", "noise", "quantisation"):
+        with located(key):
+            yield key, convert_difference(getattr(table, key), unit)
+    if table.encoder:
+        for si_unit in ("rad", "rad/s"):
+            try:
+                gain, _ = conversion(si_unit, unit or "m")
+            except InputError:
+                continue
+            yield from (("encoder_step", gain * math.tau / table.encoder), ("counts_speed", si_unit != "rad"))
+            return
+        raise InputError(f'encoder: it measures an angle or a speed, but the unit here is "{unit}".')
