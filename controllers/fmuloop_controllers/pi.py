@@ -42,8 +42,10 @@ class PI(Regulator):
 class VectorPI(Block):
     """A PI controller for both axes of d + jq, whose output is limited in length and keeps its direction.
 
-    integral += ki e dt,   unless that drives the output further past the limit
-    output = kp e + integral + feedforward
+        integral += ki e dt
+        output = kp e + integral + feedforward
+
+    The integral is held while the error drives the output further past its limit.
     """
 
     kp: float = field(1.0, "", "Proportional gain, in output per error", min=0)

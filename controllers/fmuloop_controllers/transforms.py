@@ -30,3 +30,8 @@ def inverse_park(vector: complex, angle: float) -> complex:
 def complex_power(voltage: complex, current: complex) -> complex:
     """P + jQ of all three phases, from two vectors in one frame. Q is positive for a lagging current."""
     return 1.5 * voltage * current.conjugate()
+
+
+def turn(angle: float, frequency: float, dt: float) -> float:
+    """`angle` after turning at `frequency` (Hz) for `dt`, wrapped so that it never loses precision."""
+    return (angle + math.tau * frequency * dt) % math.tau
