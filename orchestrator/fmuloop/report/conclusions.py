@@ -25,6 +25,10 @@ def _measured(measurement: Measurement) -> str:
     return f"{value_text(measurement)}\xa0{unit}".rstrip()
 
 
+def _target(measurement: Measurement) -> str:
+    return f"{limit_text(measurement)}\xa0{unit_symbol(measurement.unit)}".rstrip()
+
+
 def _problems(run: Run, who: str) -> Iterator[str]:
     summary = run.summary
     if summary.status != "ok":
@@ -34,8 +38,8 @@ def _problems(run: Run, who: str) -> Iterator[str]:
     for name, measurement in summary.measurements.items():
         if measurement.passed is False:
             missed = f"Missed by “{who}”" if who else "Missed"
-            target = f"{limit_text(measurement)}\xa0{unit_symbol(measurement.unit)}".rstrip()
-            yield f"{missed}: {run.metric_label(name)}, {_measured(measurement)}, against {target}."
+            label = run.metric_label(name)
+            yield f"{missed}: {label}, {_measured(measurement)}, against {_target(measurement)}."
 
 
 def verdict(study: Study) -> Verdict:
@@ -78,12 +82,13 @@ def scenario_conclusions(study: Study, runs: list[Run], comparison: dict[str, An
     sentences += [_metric_sentence(study, runs, name) for name in metric_names(runs)]
     sentences += [sentence for run in runs for sentence in _published_sentences(run)]
     for run in runs:
-        signals = comparison["differences"].get(run.name) if comparison else None
-        if comparison and signals and run.summary.fidelity != comparison["reference"]:
+        differences = comparison["differences"].get(run.name, {}) if comparison else {}
+        signals = {name: entry for name, entry in differences.items() if _is_plant_output(run, name)}
+        if comparison and signals:
             name, size = _most_moved(run, signals, "rms")
             sentences.append(
-                f"The {run.label} level differs from {comparison['reference']} most in {name}, "
-                f"by {quantity(100 * size, '%', 2)} of its peak (RMS)."
+                f"The plant output in which {run.label} differs most from {comparison['reference']} "
+                f"is {name}, by {quantity(100 * size, '%', 2)} of its peak (RMS)."
             )
     verified = [
         (run, result["signals"]) for run in runs if (result := run.summary.verification) and result["signals"]
@@ -98,6 +103,11 @@ def scenario_conclusions(study: Study, runs: list[Run], comparison: dict[str, An
     ]
 
 
+def _is_plant_output(run: Run, name: str) -> bool:
+    owner = run.summary.components.get(name.partition(".")[0])
+    return owner is not None and owner.kind == "plant" and run.summary.columns[name].role == "output"
+
+
 def _most_moved(run: Run, signals: dict[str, Any], key: str) -> tuple[str, float]:
     sizes = {name: relative_size(entry, key) for name, entry in signals.items()}
     name = max(sizes, key=lambda name: (sizes[name], name not in run.summary.connections))
@@ -107,14 +117,18 @@ def _most_moved(run: Run, signals: dict[str, Any], key: str) -> tuple[str, float
 def _metric_sentence(study: Study, runs: list[Run], name: str) -> str:
     results = {run: run.summary.measurements[name] for run in runs if name in run.summary.measurements}
     first = next(iter(results))
+    label = first.metric_label(name)
+    label = label[:1].upper() + label[1:]
+    if len(runs) == 1:
+        only = results[first]
+        check = f", within its target of {_target(only)}" if only.passed else ""
+        return f"{label}{':' if only.value is None else ' is'} {_measured(only)}{check}."
     values = {run: m.value for run, m in results.items() if m.value is not None}
     ranked = sorted(values, key=values.__getitem__)
     by_text: dict[str, list[str]] = {}
     for run in [*ranked, *(run for run in results if run not in values)]:
         by_text.setdefault(_measured(results[run]), []).append(run.label)
-    clauses = [
-        f"{text} with {listing(labels)}" if len(runs) > 1 else text for text, labels in by_text.items()
-    ]
+    clauses = [f"{text} with {listing(labels)}" for text, labels in by_text.items()]
     lead = ""
     if len(ranked) > 1 and first.metrics[name].kind in _SMALLER_IS_BETTER and not study.by_level:
         least, next_least, most = (values[ranked[index]] for index in (0, 1, -1))
@@ -124,8 +138,7 @@ def _metric_sentence(study: Study, runs: list[Run], name: str) -> str:
             lead = f" is least with {ranked[0].label}"
             clauses[0] = _measured(results[ranked[0]])
             clauses[:2] = [", against ".join(clauses[:2])]
-    label = first.metric_label(name)
-    return f"{label[:1].upper()}{label[1:]}{lead}: {'; '.join(clauses)}."
+    return f"{label}{lead}: {'; '.join(clauses)}."
 
 
 def _published_sentences(run: Run) -> Iterator[str]:

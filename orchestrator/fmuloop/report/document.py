@@ -13,6 +13,7 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
@@ -28,14 +29,22 @@ PAGE = "report.html"
 
 @dataclass(frozen=True)
 class Text:
-    """Paragraphs parted by empty lines. Indented lines, such as equations, keep their layout."""
+    """Paragraphs parted by empty lines. Indented lines and paragraphs of equations keep their layout."""
 
     text: str
 
     def parts(self) -> Iterator[tuple[bool, str]]:
-        """Each paragraph or indented block, after whether it is indented."""
-        for match in re.finditer(r"(?m)((?:^[ \t]{2,}\S.*\n?)+)|(?:^ ?\S.*\n?)+", self.text):
-            yield bool(match[1]), textwrap.dedent(match[0]).rstrip()
+        """Each part, after whether it keeps its layout."""
+        for paragraph in re.split(r"\n\s*\n", self.text.strip("\n").expandtabs(4)):
+            lines = paragraph.rstrip().splitlines()
+            # Formatters take the indent off equations that end a docstring.
+            if 2 * sum("= " in line for line in lines) > len(lines) and lines[-1][-1] not in ".:。":
+                yield True, textwrap.dedent("\n".join(lines))
+            elif paragraph.startswith("- "):
+                yield from ((False, item) for item in re.split(r"\n(?=- )", paragraph))
+            else:
+                for indented, group in groupby(lines, lambda line: line.startswith("  ")):
+                    yield indented, textwrap.dedent("\n".join(group))
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,7 @@ from numpy.typing import ArrayLike
 PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#332288", "#882255", "#999933")
 NEUTRAL = "#444444"
 BAND_OPACITY = 0.16
+FAINT_OPACITY = 0.45
 
 Dash: TypeAlias = Literal["solid", "dash", "dot", "dashdot"]
 DASHES: tuple[Dash, ...] = ("solid", "dash", "dot", "dashdot")
@@ -53,8 +54,10 @@ class Mark:
 class Line(Mark):
     dash: Dash = "solid"
     faint: bool = False
-    """Thin and pale, as a raw signal is behind its mean."""
+    """Thin and pale, as a raw signal is behind its mean, whose legend entry it shares."""
     markers: bool = False
+    weight: float = 1.0
+    """A factor on the width."""
 
 
 @dataclass(frozen=True)
@@ -113,7 +116,8 @@ class Panel:
 
     @property
     def legend(self) -> dict[str, Mark | Band]:
-        entries: list[Mark | Band] = [*(mark for mark in self.marks if isinstance(mark, Mark)), *self.bands]
+        marks = (mark for mark in self.marks if isinstance(mark, Mark) and not getattr(mark, "faint", False))
+        entries: list[Mark | Band] = [*marks, *self.bands]
         return {entry.label: entry for entry in entries if entry.label}
 
 

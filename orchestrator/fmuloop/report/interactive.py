@@ -10,7 +10,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fmuloop.report.figure import BAND_OPACITY, NEUTRAL, Bars, Figure, HeatMap, Line, Mark, Panel
+from fmuloop.report.figure import (
+    BAND_OPACITY,
+    FAINT_OPACITY,
+    NEUTRAL,
+    Bars,
+    Figure,
+    HeatMap,
+    Line,
+    Mark,
+    Panel,
+)
 
 Json = dict[str, Any]
 
@@ -91,9 +101,9 @@ def _trace(mark: Mark | HeatMap) -> Json:
         }
     if isinstance(mark, Line):
         dash = {"dash": "6px,3px", "dot": "2px,2px"}.get(mark.dash, mark.dash)
-        line = {"color": mark.colour, "dash": dash, "width": 0.8 if mark.faint else 1.5}
+        line = {"color": mark.colour, "dash": dash, "width": 1 if mark.faint else 1.5 * mark.weight}
         mode = "lines+markers" if mark.markers else "lines"
-        return trace | {"mode": mode, "line": line, "opacity": 0.35 if mark.faint else 1}
+        return trace | {"mode": mode, "line": line, "opacity": FAINT_OPACITY if mark.faint else 1}
     return trace | {"mode": "markers", "opacity": 0.8}
 
 

@@ -131,7 +131,7 @@ class Planner:
         order = ["plant", "controller", "sensor", None]
         for group in sorted(groups.values(), key=lambda group: order.index(kinds.get(group[0].component))):
             owner = group[0].component
-            title = f"{kinds[owner].capitalize()} {owner}" if owner in kinds else "Applied signals"
+            title = f"{kinds[owner].capitalize()} “{owner}”" if owner in kinds else "Applied signals"
             figures.setdefault(title, []).append(group)
         plans, room = [], MOST_DEFAULT_PANELS
         for title, members in figures.items():

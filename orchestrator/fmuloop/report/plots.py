@@ -36,11 +36,27 @@ MOST_EVENTS = 12
 MOST_LEGEND_ENTRIES = 9
 PERIODS_IN_DETAIL = 8
 
+_QUANTITIES = {
+    "A": "current",
+    "V": "voltage",
+    "W": "power",
+    "var": "reactive power",
+    "N.m": "torque",
+    "rad/s": "speed",
+    "Hz": "frequency",
+    "rad": "angle",
+}
+
 
 def study_figures(study: Study, signals: Sequence[str] | None = None) -> dict[str | None, list[Figure]]:
     """By scenario: the figures of the report, or else those of the named signals."""
     planners = {scenario: Planner(study, runs) for scenario, runs in study.scenarios.items()}
     ripples = {run.name: _Ripple(run) for run in study.runs}
+    if any(ripple.periods and ripple.until == -math.inf for ripple in ripples.values()):
+        study.notices.append(
+            "The rows of a switched run are in step with its carrier, so they show no switching ripple. "
+            "record_fine records it."
+        )
     if signals is None:
         plans = {
             name: planner.figures() + _ripple_detail(planner, ripples) for name, planner in planners.items()
@@ -165,7 +181,7 @@ def _time_figures(study: Study, plan: FigurePlan, lines: _Lines) -> Iterator[Fig
 
 
 def _panels(study: Study, plan: FigurePlan, part: PanelPlan, lines: _Lines) -> Iterator[Panel]:
-    """One panel with the runs overlaid; or one for each run, where too many lines would overlap."""
+    """One panel with the runs overlaid; where too many lines would overlap, one for each signal or run."""
 
     def draw(run: Run, curve: Curve, style: Line) -> list[Line]:
         gain, offset = display_conversion(curve.unit, part.unit)
@@ -175,14 +191,20 @@ def _panels(study: Study, plan: FigurePlan, part: PanelPlan, lines: _Lines) -> I
         return [replace(drawn[0], faint=True), drawn[1]] if mean else drawn
 
     longest = max(plan.runs, key=lambda run: run.summary.end_time)
-    common = [curve for curve in part.curves if _is_common(curve, plan.runs)]
+    common = [curve for curve in part.curves if _is_common(curve, plan, lines)]
     own = [curve for curve in part.curves if curve not in common]
+    runs = [run for run in plan.runs if any(lines.get(run, curve, plan) for curve in own)]
+    stems = list(dict.fromkeys(stem(curve.name) for curve in own))
+    if len(own) > 2 and len(runs) > 1 and 1 < len(stems) <= MOST_PANELS:
+        for name in stems:
+            curves = [curve for curve in own if stem(curve.name) == name]
+            yield from _panels(study, plan, PanelPlan([*curves, *common], part.unit), lines)
+        return
     backdrop = []
     for index, curve in enumerate(common):
         dash = DASHES[(index + bool(own)) % len(DASHES)]
         label = study.label(curve.name) if len(part.curves) > 1 or study.overlays else ""
         backdrop += draw(longest, curve, Line([], [], label, NEUTRAL, dash))
-    runs = [run for run in plan.runs if any(lines.get(run, curve, plan) for curve in own)]
     apart = len(own) > 2 or len(runs) == 1
     for overlaid in [[run] for run in runs] if apart else [runs]:
         marks = []
@@ -194,23 +216,31 @@ def _panels(study: Study, plan: FigurePlan, part: PanelPlan, lines: _Lines) -> I
                 if len(present) > MOST_LEGEND_ENTRIES and 0 < index < len(present) - 1:
                     label = ""
                 if not apart:
-                    style = Line([], [], label, run.colour, DASHES[own.index(curve)])
+                    # Each run is thinner than the one beneath, so that runs which coincide all show.
+                    weight = 1.7 - 0.9 * runs.index(run) / (len(runs) - 1)
+                    style = Line([], [], label, run.colour, DASHES[own.index(curve)], weight=weight)
                 elif study.overlays or len(present) > len(PALETTE):
                     style = Line([], [], label, shades(run.colour, len(present))[index])
                 else:
                     style = Line([], [], label, colour(index))
                 marks += draw(run, curve, style)
         if marks or backdrop:
-            first = (own or common)[0].name
-            name = part.label or study.label(first if len(part.curves) == 1 else stem(first))
+            name = part.label or _axis_name(study, part, own or common)
             ordered = sorted([*backdrop, *marks], key=lambda line: not line.faint)
             yield Panel(axis_label(name, part.unit), ordered, _bands(part, overlaid))
 
 
-def _is_common(curve: Curve, runs: list[Run]) -> bool:
-    """Whether it is an applied signal that is the same in every run, and so is drawn once."""
-    definitions = [run.summary.experiment.get("signals", {}).get(curve.name) for run in runs]
-    return curve.role == "signal" and all(definition == definitions[0] for definition in definitions)
+def _is_common(curve: Curve, plan: FigurePlan, lines: _Lines) -> bool:
+    """Whether it is an applied signal that is the same in every whole run, and so is drawn once."""
+    whole = [lines.get(run, curve, plan) for run in plan.runs if run.summary.status == "ok"]
+    return curve.role == "signal" and all(np.array_equal(rows or (), whole[0] or ()) for rows in whole)
+
+
+def _axis_name(study: Study, part: PanelPlan, curves: list[Curve]) -> str:
+    stems = list(dict.fromkeys(stem(curve.name) for curve in curves))
+    if len(stems) > 1:
+        return _QUANTITIES.get(part.unit) or _QUANTITIES.get(curves[0].unit, "value")
+    return study.label(curves[0].name if len(curves) == 1 else stems[0])
 
 
 def _bands(part: PanelPlan, runs: list[Run]) -> list[Band]:

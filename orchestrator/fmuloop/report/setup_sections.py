@@ -1,8 +1,10 @@
 """The sections that say what was simulated: the diagram, the laws, the parameters and the solver."""
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
 from typing import TypeVar
 
+from fmuloop.description.experiment import DEFAULT_TOLERANCE
 from fmuloop.report.diagram import block_diagram
 from fmuloop.report.document import Block, Cell, Drawing, Section, Table, Text
 from fmuloop.report.study import Run, Study
@@ -20,6 +22,7 @@ _INTERFACES = {
     "compiled": "compiled Python",
     "python": "interpreted Python",
 }
+_OTHER_WORK = {"rejected": "Rejected steps", "evaluations": "Evaluations", "events": "Events"}
 
 
 def _grouped(runs: Iterable[Run], key: Callable[[Run], Key]) -> dict[Key, list[Run]]:
@@ -66,12 +69,13 @@ def laws_section(study: Study) -> Section:
         )
         for index, (title, text) in enumerate(texts):
             if text.strip() and (title, text) not in told:
-                blocks.append(Section(title, [Text(text)]) if index else Text(text))
+                prose = Text(text.replace("`", ""))
+                blocks.append(Section(title, [prose]) if index else prose)
         if not blocks:
             blocks.append(Text("As above." if told & texts.keys() else "It has no documentation of its own."))
         told.update(texts)
         kind = next(iter(uses.values())).kind
-        sections.append(Section(f"{kind.capitalize()} {name}: {model}{_only_in(study, uses)}", blocks))
+        sections.append(Section(f"{kind.capitalize()} “{name}”: {model}{_only_in(study, uses)}", blocks))
     return Section("Plants and control laws", sections)
 
 
@@ -120,56 +124,56 @@ def parameters_section(study: Study) -> Section:
     return Section("Parameters", blocks)
 
 
-def solver_section(study: Study) -> Section:
-    rates: list[Row] = []
-    work: list[Row] = []
+def _rates(study: Study) -> Table:
+    rows: list[Row] = []
     for (name, _), uses in _components(study).items():
-        settings: dict[tuple[str, ...], list[Run]] = {}
+        settings: dict[tuple[str, str, str, str, str], list[Run]] = {}
         for run, part in uses.items():
             period = duration(part.sample_time) if part.sample_time else "continuous"
-            delay = (
-                ""
-                if part.kind == "plant"
-                else f"{part.delay} ({duration(part.delay * part.sample_time)})"
-                if part.delay and part.sample_time
-                else str(part.delay)
-            )
+            delay = "" if part.kind == "plant" else str(part.delay)
+            if part.delay and part.sample_time:
+                delay += f" ({duration(part.delay * part.sample_time)})"
             pwm = quantity(part.pwm_frequency / 1000, "kHz") if part.pwm_frequency else ""
-            settings.setdefault(
-                (_INTERFACES[part.interface], part.fidelity or "", period, delay, pwm), []
-            ).append(run)
+            setting = (_INTERFACES[part.interface], part.fidelity or "", period, delay, pwm)
+            settings.setdefault(setting, []).append(run)
         for setting, runs in settings.items():
-            row: Row = [name, *setting, study.which(runs) if len(settings) > 1 else ""]
-            if row not in rates:
-                rates.append(row)
-        counts: dict[str, int] = {}
-        for part in uses.values():
-            for what, count in part.solver.items():
-                counts[what] = counts.get(what, 0) + count
-        if any(counts.values()):
-            work.append(
-                [
-                    name,
-                    ", ".join(
-                        f"{what.replace('_', ' ')}: {count:,}" for what, count in counts.items() if count
-                    ),
-                ]
-            )
-    blocks: list[Block] = [
-        Table(
-            "How each component runs.",
-            ["Component", "Runs as", "Fidelity", "Sample time", "Delay in samples", "PWM", "In"],
-            rates,
-        ),
-        Table("The solver's steps by method, and its other work, over all runs.", ["Plant", "Counts"], work),
-    ]
-    for tolerance, runs in _grouped(study.runs, lambda run: run.summary.experiment.get("tolerance")).items():
-        if tolerance:
-            blocks.insert(0, Text(f"The relative tolerance is {number(tolerance)}{_only_in(study, runs)}."))
+            which = study.which(runs)
+            rows.append([name, *setting, "" if which in setting else which])
+    headings = ["Component", "Runs as", "Fidelity", "Sample time", "Delay in samples", "PWM", "Only in"]
+    return Table("How each component runs.", headings, rows)
+
+
+def _solver_work(study: Study) -> Table:
+    totals: dict[tuple[str, str | None], Counter[str]] = {}
+    for run in study.runs:
+        for name, part in run.summary.components.items():
+            if any(part.solver.values()):
+                totals.setdefault((name, part.fidelity), Counter()).update(part.solver)
+    kinds = sorted(
+        {kind for counts in totals.values() for kind in +counts}, key=lambda kind: (kind in _OTHER_WORK, kind)
+    )
+    return Table(
+        "The solver's work, over all runs.",
+        [
+            "Plant",
+            "Fidelity",
+            *(_OTHER_WORK.get(kind, f"{kind.replace('_', ' ').title()} steps") for kind in kinds),
+        ],
+        [
+            [name, level or "", *(Cell(f"{counts[kind]:,}", "number") for kind in kinds)]
+            for (name, level), counts in totals.items()
+        ],
+    )
+
+
+def solver_section(study: Study) -> Section:
+    tolerances = _grouped(study.runs, lambda run: run.summary.experiment.get("tolerance", DEFAULT_TOLERANCE))
+    each = "; ".join(f"{number(float(value))}{_only_in(study, runs)}" for value, runs in tolerances.items())
+    blocks: list[Block] = [Text(f"The relative tolerance is {each}."), _rates(study), _solver_work(study)]
     tighter = {result["tolerance"] for run in study.runs if (result := run.summary.verification)}
     if tighter:
         blocks.append(
-            Text(f"The runs were repeated at a tolerance of {listing(map(number, sorted(tighter)))}.")
+            Text(f"Each run was repeated at a tolerance of {listing(map(number, sorted(tighter)))}.")
         )
         blocks += [verification_table(study, runs) for runs in study.scenarios.values()]
     return Section("Solver, rates, delays and fidelity", blocks)

@@ -15,7 +15,17 @@ from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.ft2font import FT2Font
 
-from fmuloop.report.figure import BAND_OPACITY, NEUTRAL, Bars, Figure, HeatMap, Line, Mark, Panel
+from fmuloop.report.figure import (
+    BAND_OPACITY,
+    FAINT_OPACITY,
+    NEUTRAL,
+    Bars,
+    Figure,
+    HeatMap,
+    Line,
+    Mark,
+    Panel,
+)
 from fmuloop.report.plots import study_figures
 from fmuloop.report.study import Study
 from fmuloop.results.folder import load_runs, owned
@@ -26,7 +36,7 @@ Format = Literal["svg", "pdf", "png"]
 WIDTH = 6.5
 """Inches: the text width of a page."""
 DOTS_PER_INCH = 200
-LETTERS_IN_A_LEGEND_ROW = 110
+LETTERS_IN_A_LEGEND_ROW = 105
 
 _DASHES = {"solid": "-", "dash": "--", "dot": ":", "dashdot": "-."}
 _STYLE: dict[Any, Any] = {
@@ -50,7 +60,7 @@ def plot_runs(
     """The report's figures, or one of the named signals for each scenario. `pyplot.show` shows them."""
     from matplotlib import pyplot
 
-    by_scenario = study_figures(Study(runs), [signals] if isinstance(signals, str) else signals)
+    by_scenario = study_figures(Study(runs), signals)
     figures = [figure for group in by_scenario.values() for figure in group]
     with matplotlib.rc_context({"figure.max_open_warning": 0}):
         return [draw(figure, pyplot.figure(), titled=True) for figure in figures]
@@ -95,7 +105,7 @@ def draw(
                     borderaxespad=1.3 if has_labels else 0.1,
                     borderpad=0.1,
                     columnspacing=1.2,
-                    ncols=max(1, LETTERS_IN_A_LEGEND_ROW // (max(map(len, legend)) + 9)),
+                    ncols=_legend_columns([len(label) + 8 for label in legend]),
                 )
         for event in figure.events:
             column[0].annotate(
@@ -116,6 +126,14 @@ def draw(
         if titled:
             canvas.suptitle(_text(figure.caption), wrap=True, size=9)
     return canvas
+
+
+def _legend_columns(widths: list[int]) -> int:
+    return (
+        len(widths)
+        if sum(widths) <= LETTERS_IN_A_LEGEND_ROW
+        else max(1, LETTERS_IN_A_LEGEND_ROW // max(widths))
+    )
 
 
 def _text(text: str) -> str:
@@ -160,9 +178,9 @@ def _draw_mark(axes: Axes, mark: Mark) -> Artist:
         bar: Artist = axes.bar(x, y, mark.width, color=mark.colour)[0]
         return bar
     if isinstance(mark, Line):
-        weight: dict[str, Any] = {"linewidth": 0.5, "alpha": 0.35} if mark.faint else {"linewidth": 1.1}
+        width, alpha = (0.6, FAINT_OPACITY) if mark.faint else (mark.weight, 1)
         style = _DASHES[mark.dash] + ("o" if mark.markers else "")
-        return axes.plot(x, y, style, color=mark.colour, markersize=3, **weight)[0]
+        return axes.plot(x, y, style, color=mark.colour, markersize=3, linewidth=width, alpha=alpha)[0]
     return axes.plot(x, y, "o", color=mark.colour, markersize=3, alpha=0.8)[0]
 
 

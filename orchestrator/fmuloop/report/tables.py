@@ -129,8 +129,10 @@ def _largest(runs: Sequence[Run], sizes: list[dict[str, Any]], key: str) -> tupl
     worst: dict[str, float] = {}
     for run, signals in zip(runs, sizes, strict=True):
         for name, entry in signals.items():
+            column = run.summary.columns.get(name)
+            is_given = column and column.role in ("signal", "input") and not entry[key]
             # An input repeats its source.
-            if run.summary.connections.get(name) not in signals:
+            if not is_given and run.summary.connections.get(name) not in signals:
                 worst[name] = max(worst.get(name, 0.0), relative_size(entry, key))
     listed = sorted(worst, key=lambda name: -worst[name])[:MOST_SIGNALS_LISTED]
     rest = (
@@ -201,9 +203,7 @@ def comparison_tables(study: Study, comparison: dict[str, Any]) -> list[Table]:
                     *map(_numeric, pace),
                 ]
             )
-        others = [
-            run for run in runs if run.name in comparison["differences"] and run.summary.fidelity != reference
-        ]
+        others = [run for run in runs if run.name in comparison["differences"]]
         differences = [comparison["differences"][run.name] for run in others]
         signals, rest = _largest(others, differences, "max")
         rows: list[Row] = [
