@@ -33,7 +33,6 @@ class RBFNetwork(Block):
     high: float = field(math.inf, "", "Highest weight")
     leak: float = field(0.0, "1/s", "Rate at which the weights return to rest", min=0)
     weights: State[Array]
-    activations: State[Array]
 
     def setup(self) -> None:
         if self.centres.ndim != 2 or not self.centres.size:
