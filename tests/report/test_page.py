@@ -61,22 +61,29 @@ def test_the_sections_come_in_order_and_captions_are_numbered(page):
 
 def test_the_metric_table_gives_target_measured_deviation_and_verdict(page):
     assert number(10 * math.log(50)) == "39.12"
-    heading, fast, slow, *_ = rows(page, "Metrics (start)")
-    assert heading[3:8] == ["Target", "Measured", "Deviation", "Verdict", "Published"]
-    assert fast == ["settling", "ms", "fast", "≤ 50", "39.12", "−10.9", "✓ met", "40", "−0.88 (−2.2 %)"]
-    assert slow[2:8] == ["slow", "", "156.5", "", "", "60"]
+    heading, metric, fast, slow, *_ = rows(page, "Metrics (start)")
+    assert (heading[1:6], metric) == (
+        ["Target", "Measured", "Deviation", "Verdict", "Published"],
+        ["Settling (ms)"],
+    )
+    assert fast == ["fast", "≤ 50", "39.12", "−10.9", "✓ met", "40", "−0.88 (−2.2 %)"]
+    assert slow[:6] == ["slow", "", "156.5", "", "", "60"]
+    assert rows(page, "How each run")[1:] == [
+        ["start", "✓ 1 of 1 met", "completed"],
+        ["heavy", "✗ 0 of 1 met", "completed"],
+    ]
 
 
 def test_the_verdict_and_conclusions_follow_from_the_numbers(page):
     (verdict,) = page.find_class("verdict")
     assert "bad" in verdict.classes
     assert "All 4 runs completed. 1 of 2 checks missed." in words(verdict)
-    assert "Missed by “heavy, fast”: settling, 78.24 ms, against ≤ 50 ms." in words(verdict)
+    assert "Missed by “heavy, fast”: Settling, 78.24 ms, against ≤ 50 ms." in words(verdict)
     conclusions = words(page.get_element_by_id("section-7.1"))
     assert "Settling is least with fast: 39.12 ms, against 156.5 ms with slow." in conclusions
     assert "Current THD is alike: 4 % with" in conclusions
-    assert "Reproduced within 15 % by fast: settling" in conclusions
-    assert "Not reproduced within 15 % by slow: settling (156.5 ms, published 60 ms)" in conclusions
+    assert "Reproduced within 15 % by fast: Settling" in conclusions
+    assert "Not reproduced within 15 % by slow: Settling (156.5 ms, published 60 ms)" in conclusions
 
 
 def test_the_setup_is_told_from_the_components(page):
@@ -143,12 +150,12 @@ def test_a_plot_that_cannot_be_drawn_is_named_and_the_rest_are_kept(tmp_path, ca
         "plot 2: motor.speed",
     ]:
         assert words(page).count(message) == caplog.text.count(message) == 1
-    assert "control.w (start)" in words(page)
+    assert "control.w. Scenario: start." in words(page)
 
 
 def test_results_display_as_tables_in_jupyter(study):
     fragment = html.fromstring(runs_html(list(load_runs(study).values())))
-    assert rows(fragment, "Metrics (heavy)")[1][4:7] == ["78.24", "+28.2", "✗ missed"]
+    assert rows(fragment, "Metrics (heavy)")[2][2:5] == ["78.24", "+28.2", "✗ missed"]
 
 
 def test_the_command_rebuilds_the_report_and_saves_figures(tmp_path, cli):

@@ -7,7 +7,7 @@ from typing import Any
 from fmuloop.report.document import Verdict
 from fmuloop.report.study import Run, Study
 from fmuloop.report.tables import limit_text, metric_names, relative_size, value_text
-from fmuloop.report.wording import counted, duration, listing, number, quantity, unit_symbol
+from fmuloop.report.wording import counted, duration, listing, number, quantity, quoted, unit_symbol
 from fmuloop.results.summary import Measurement
 
 REPRODUCED_WITHIN = 0.15
@@ -77,7 +77,7 @@ def scenario_conclusions(study: Study, runs: list[Run], comparison: dict[str, An
     ]
     if checked:
         count = sum(m.passed is True for run in checked for m in run.summary.measurements.values())
-        who = listing(run.label for run in checked)
+        who = quoted(run.label for run in checked) if len(runs) > 1 else ""
         sentences.append(f"Every check{who and f' on {who}'} is met ({counted(count, 'check')}).")
     sentences += [_metric_sentence(study, runs, name) for name in metric_names(runs)]
     sentences += [sentence for run in runs for sentence in _published_sentences(run)]
@@ -132,6 +132,10 @@ def _metric_sentence(study: Study, runs: list[Run], name: str) -> str:
     lead = ""
     if len(ranked) > 1 and first.metrics[name].kind in _SMALLER_IS_BETTER and not study.by_level:
         least, next_least, most = (values[ranked[index]] for index in (0, 1, -1))
+        limits = [m.max for m in results.values() if m.max is not None]
+        if limits and most < ALIKE_WITHIN * min(limits) and len(values) == len(results):
+            largest = _measured(results[ranked[-1]])
+            return f"{label} is negligible beside its target in every run: at most {largest}."
         if math.isclose(least, most, rel_tol=ALIKE_WITHIN) and len(values) == len(results):
             lead = " is alike"
         elif not math.isclose(least, next_least, rel_tol=ALIKE_WITHIN):

@@ -37,8 +37,9 @@ class Text:
         """Each part, after whether it keeps its layout."""
         for paragraph in re.split(r"\n\s*\n", self.text.strip("\n").expandtabs(4)):
             lines = paragraph.rstrip().splitlines()
-            # Formatters take the indent off equations that end a docstring.
-            if 2 * sum("= " in line for line in lines) > len(lines) and lines[-1][-1] not in ".:。":
+            # Formatters take the indent off equations and aligned columns that end a docstring.
+            laid_out = sum(bool(re.search(r"= |\w {2,}\S", line)) for line in lines)
+            if 2 * laid_out > len(lines) and lines[-1][-1] not in ".:。":
                 yield True, textwrap.dedent("\n".join(lines))
             elif paragraph.startswith("- "):
                 yield from ((False, item) for item in re.split(r"\n(?=- )", paragraph))
@@ -77,7 +78,7 @@ class Cell:
 
 @dataclass(frozen=True)
 class Table:
-    """A row with an empty first cell continues the row above it."""
+    """A row with an empty first cell continues the row above it. A row of one string is a subheading."""
 
     caption: str
     headings: Sequence[str]
@@ -85,9 +86,10 @@ class Table:
 
     def columns(self) -> list[tuple[int, str, bool]]:
         """The index and heading of each column that holds anything, and whether it holds numbers."""
+        full = (row for row in self.rows if len(row) == len(self.headings))
         return [
             (index, heading, any(isinstance(cell, Cell) and cell.style == "number" for cell in cells))
-            for index, (heading, *cells) in enumerate(zip(self.headings, *self.rows, strict=True))
+            for index, (heading, *cells) in enumerate(zip(self.headings, *full, strict=True))
             if any(cell.text if isinstance(cell, Cell) else cell for cell in cells)
         ]
 

@@ -113,6 +113,7 @@ class Panel:
     marks: Sequence[Mark | HeatMap]
     bands: Sequence[Band] = ()
     log_y: bool = False
+    y_range: tuple[float, float] | None = None
 
     @property
     def legend(self) -> dict[str, Mark | Band]:

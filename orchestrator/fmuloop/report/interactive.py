@@ -107,20 +107,20 @@ def _trace(mark: Mark | HeatMap) -> Json:
     return trace | {"mode": "markers", "opacity": 0.8}
 
 
-def _axis(label: str, log: bool, values: list[ArrayLike]) -> Json:
+def _axis(label: str, log: bool, limits: tuple[float, float] | None, values: list[ArrayLike]) -> Json:
     named = any(np.asarray(array).dtype.kind == "U" for array in values)
     kind = "category" if named else "log" if log else "linear"
-    return _AXIS | {"title": {"text": _text(label), "standoff": 8}, "type": kind, "automargin": named}
+    extent = {"range": [math.log10(limit) if log else limit for limit in limits]} if limits else {}
+    return (
+        _AXIS | extent | {"title": {"text": _text(label), "standoff": 8}, "type": kind, "automargin": named}
+    )
 
 
 def _layout(figure: Figure, panel: Panel) -> Json:
-    def position(x: float) -> float:
-        return math.log10(x) if figure.log_x else x
-
     is_first, is_last = panel is figure.panels[0], panel is figure.panels[-1]
-    x_axis = _axis(figure.x_label if is_last else "", figure.log_x, [mark.x for mark in panel.marks])
-    if figure.x_range:
-        x_axis["range"] = [position(x) for x in figure.x_range]
+    x_axis = _axis(
+        figure.x_label if is_last else "", figure.log_x, figure.x_range, [mark.x for mark in panel.marks]
+    )
     bands = [
         {"type": "rect", "x0": band.start, "x1": band.stop, "y0": band.low, "y1": band.high, "layer": "below"}
         | {"fillcolor": band.colour, "opacity": BAND_OPACITY, "line": {"width": 0}}
@@ -132,7 +132,13 @@ def _layout(figure: Figure, panel: Panel) -> Json:
         for event in figure.events
     ]
     labels = [
-        {"text": _text(event.label), "x": position(event.x), "yref": "paper", "y": 1, "showarrow": False}
+        {
+            "text": _text(event.label),
+            "x": math.log10(event.x) if figure.log_x else event.x,
+            "yref": "paper",
+            "y": 1,
+            "showarrow": False,
+        }
         | {"yanchor": "bottom", "font": {"size": 11, "color": NEUTRAL}}
         for event in figure.events
         if event.label and is_first
@@ -143,7 +149,9 @@ def _layout(figure: Figure, panel: Panel) -> Json:
         "margin": {"l": 76, "r": 16, "t": top, "b": bottom},
         "font": {"family": "system-ui, sans-serif", "size": 12, "color": "#222"},
         "xaxis": x_axis,
-        "yaxis": _axis(figure.wrapped(panel.y_label), panel.log_y, [mark.y for mark in panel.marks]),
+        "yaxis": _axis(
+            figure.wrapped(panel.y_label), panel.log_y, panel.y_range, [mark.y for mark in panel.marks]
+        ),
         "shapes": bands + events,
         "annotations": labels,
         "showlegend": False,

@@ -23,7 +23,6 @@ class Curve:
     name: str
     unit: str
     role: str
-    description: str = ""
     gauge: Gauge | None = None
 
     @property
@@ -48,6 +47,8 @@ class FigurePlan:
     panels: list[PanelPlan]
     runs: list[Run]
     window: tuple[float, float] = (-math.inf, math.inf)
+    lists_signals: bool = False
+    """In its caption, after the title."""
 
 
 def measured_curve(gauge: Gauge) -> str:
@@ -100,12 +101,8 @@ class Planner:
             for name, curve in self.curves.items()
             if matches(pattern, name)
         }
-        units = {curve.unit for curve in found.values()} - {""}
         by_unit: dict[str, list[Curve]] = {}
         for curve in found.values():
-            # A reference often has no unit of its own, and belongs beside what follows it.
-            if len(units) == 1 and not curve.unit and curve.role == "signal":
-                curve = replace(curve, unit=next(iter(units)))
             by_unit.setdefault(plot.unit or self._display_unit(curve), []).append(curve)
         runs = [run for run in self.runs if plot.variants is None or run.summary.variant in plot.variants]
         panels = [self._panel(curves, unit, plot.label) for unit, curves in by_unit.items()]
@@ -122,7 +119,7 @@ class Planner:
             name, target = measured_curve(gauge), gauge.metric.target_signal
             group = measured.setdefault(stem(name), groups.pop(stem(name), [self.curves[name]]))
             if target and all(curve.name != target for curve in group):
-                group.append(replace(self.curves[target], unit=self.curves[target].unit or group[0].unit))
+                group.append(self.curves[target])
         for curve in (curve for group in measured.values() for curve in group if curve.role == "signal"):
             groups.pop(curve.name, None)
 
@@ -138,7 +135,7 @@ class Planner:
             if panels := [
                 self._panel(group, self._display_unit(group[0])) for group in members[: max(room, 0)]
             ]:
-                plans.append(FigurePlan(title, panels, self.runs))
+                plans.append(FigurePlan(title, panels, self.runs, lists_signals=True))
             room -= len(members)
         if room < 0:
             self.study.notices.append(
@@ -174,15 +171,18 @@ class Planner:
 
 def _curves(runs: Iterable[Run]) -> dict[str, Curve]:
     """By every name that a plot may use."""
-    curves = {}
+    curves: dict[str, Curve] = {}
     for run in runs:
         for name, column in run.summary.columns.items():
             if name != "time":
-                curves[name] = Curve(name, column.unit, column.role, column.description)
+                curves.setdefault(name, Curve(name, column.unit, column.role))
         for name, gauge in run.gauges.items():
             derived = measured_curve(gauge)
-            curves.setdefault(derived, Curve(derived, gauge.signal_unit, "output", "", gauge))
+            curves.setdefault(derived, Curve(derived, gauge.signal_unit, "output", gauge))
             curves[f"metrics.{name}"] = curves[derived]
+            # A reference often has no unit of its own, but a metric tells what follows it.
+            if (target := gauge.metric.target_signal) and not curves[target].unit:
+                curves[target] = replace(curves[target], unit=gauge.signal_unit)
     return curves
 
 

@@ -35,6 +35,7 @@ MOST_PANELS = 5
 MOST_EVENTS = 12
 MOST_LEGEND_ENTRIES = 9
 PERIODS_IN_DETAIL = 8
+SMALLEST_SPECTRUM = 0.01  # per cent
 
 _QUANTITIES = {
     "A": "current",
@@ -152,6 +153,11 @@ def _values(curve: Curve, batch: dict[str, Array]) -> Array:
     return curve.gauge.values(batch) if curve.gauge else np.asarray(batch[curve.name], np.float64)
 
 
+def _caption(study: Study, text: str, scenario: str | None) -> str:
+    sentence = text if text.endswith((".", "?", "。")) else f"{text}."
+    return f"{sentence} Scenario: {study.label(scenario)}." if scenario else sentence
+
+
 def _time_figures(study: Study, plan: FigurePlan, lines: _Lines) -> Iterator[Figure]:
     start = max(plan.window[0], min(run.start for run in plan.runs))
     stop = min(plan.window[1], max(run.summary.end_time for run in plan.runs))
@@ -164,9 +170,12 @@ def _time_figures(study: Study, plan: FigurePlan, lines: _Lines) -> Iterator[Fig
         own = panels[
             math.ceil(index * len(panels) / figures) : math.ceil((index + 1) * len(panels) / figures)
         ]
-        names = listing(short_list(study.label(curve.name) for part, _ in own for curve in part.curves))
-        where = f" ({study.label(scenario)})" if scenario else ""
-        caption = f"{plan.title.rstrip('.')}{where}: {names}." if plan.title else f"{names}{where}."
+        names = listing(
+            short_list(study.signal_label(curve.name) for part, _ in own for curve in part.curves)
+        )
+        caption = _caption(
+            study, f"{plan.title}: {names}" if plan.lists_signals else plan.title or names, scenario
+        )
         if any(isinstance(mark, Line) and mark.faint for _, panel in own for mark in panel.marks):
             caption += " Pale lines are raw, and full lines are their mean over a PWM period."
         yield Figure(
@@ -203,7 +212,7 @@ def _panels(study: Study, plan: FigurePlan, part: PanelPlan, lines: _Lines) -> I
     backdrop = []
     for index, curve in enumerate(common):
         dash = DASHES[(index + bool(own)) % len(DASHES)]
-        label = study.label(curve.name) if len(part.curves) > 1 or study.overlays else ""
+        label = study.signal_label(curve.name) if len(part.curves) > 1 or study.overlays else ""
         backdrop += draw(longest, curve, Line([], [], label, NEUTRAL, dash))
     apart = len(own) > 2 or len(runs) == 1
     for overlaid in [[run] for run in runs] if apart else [runs]:
@@ -211,13 +220,15 @@ def _panels(study: Study, plan: FigurePlan, part: PanelPlan, lines: _Lines) -> I
         for run in overlaid:
             present = [curve for curve in own if lines.get(run, curve, plan)]
             for index, curve in enumerate(present):
-                name = study.label(curve.name) if len(own) > 1 or (common and not study.overlays) else ""
+                name = (
+                    study.signal_label(curve.name) if len(own) > 1 or (common and not study.overlays) else ""
+                )
                 label = ": ".join(filter(None, [run.label if study.overlays else "", name]))
                 if len(present) > MOST_LEGEND_ENTRIES and 0 < index < len(present) - 1:
                     label = ""
                 if not apart:
                     # Each run is thinner than the one beneath, so that runs which coincide all show.
-                    weight = 1.7 - 0.9 * runs.index(run) / (len(runs) - 1)
+                    weight = 1.75 - 0.8 * runs.index(run) / (len(runs) - 1)
                     style = Line([], [], label, run.colour, DASHES[own.index(curve)], weight=weight)
                 elif study.overlays or len(present) > len(PALETTE):
                     style = Line([], [], label, shades(run.colour, len(present))[index])
@@ -227,7 +238,7 @@ def _panels(study: Study, plan: FigurePlan, part: PanelPlan, lines: _Lines) -> I
         if marks or backdrop:
             name = part.label or _axis_name(study, part, own or common)
             ordered = sorted([*backdrop, *marks], key=lambda line: not line.faint)
-            yield Panel(axis_label(name, part.unit), ordered, _bands(part, overlaid))
+            yield Panel(axis_label(name, part.unit), ordered, _bands(part, overlaid, plan.window))
 
 
 def _is_common(curve: Curve, plan: FigurePlan, lines: _Lines) -> bool:
@@ -240,32 +251,26 @@ def _axis_name(study: Study, part: PanelPlan, curves: list[Curve]) -> str:
     stems = list(dict.fromkeys(stem(curve.name) for curve in curves))
     if len(stems) > 1:
         return _QUANTITIES.get(part.unit) or _QUANTITIES.get(curves[0].unit, "value")
-    return study.label(curves[0].name if len(curves) == 1 else stems[0])
+    return study.signal_label(curves[0].name if len(curves) == 1 else stems[0])
 
 
-def _bands(part: PanelPlan, runs: list[Run]) -> list[Band]:
+def _bands(part: PanelPlan, runs: list[Run], window: tuple[float, float]) -> list[Band]:
     shown = {curve.name for curve in part.curves}
     bands: list[Band] = []
-    for run in runs:
-        for name, gauge in run.gauges.items():
-            with suppress(NoValueError):
-                if measured_curve(gauge) in shown and (limits := gauge.band(run.rows.read)):
-                    gain, offset = display_conversion(gauge.signal_unit, part.unit)
-                    low, high = (limit * gain + offset for limit in limits)
-                    label = f"band for {run.metric_label(name)}"
-                    # Bands round each run's own final value nearly coincide.
-                    if not any(
-                        band.label == label and abs(band.low - low) < (high - low) / 4 for band in bands
-                    ):
-                        bands.append(
-                            Band(
-                                low,
-                                high,
-                                max(gauge.start, run.start),
-                                min(gauge.stop, run.summary.end_time),
-                                label,
-                            )
-                        )
+    for run, gauge in ((each, gauge) for each in runs for gauge in each.gauges.values()):
+        start, stop = max(gauge.start, run.start), min(gauge.stop, run.summary.end_time)
+        seen = min(stop, window[1]) - max(start, window[0])
+        # The stub of another event's band would only stretch the axis.
+        if measured_curve(gauge) not in shown or seen < 0.2 * min(stop - start, window[1] - window[0]):
+            continue
+        with suppress(NoValueError):
+            if limits := gauge.band(run.rows.read):
+                gain, offset = display_conversion(gauge.signal_unit, part.unit)
+                low, high = (limit * gain + offset for limit in limits)
+                label = gauge.metric.kind.replace("_time", " band")
+                # Bands round each run's own final value nearly coincide.
+                if not any(band.label == label and abs(band.low - low) < (high - low) / 4 for band in bands):
+                    bands.append(Band(low, high, start, stop, label))
     return bands
 
 
@@ -274,7 +279,7 @@ def _events(study: Study, runs: list[Run], start: float, stop: float) -> list[Ev
     for run in runs:
         for signal, times in run.summary.events.items():
             for time in times if len(times) <= MOST_EVENTS else []:
-                names.setdefault(time, {})[study.label(signal)] = None
+                names.setdefault(time, {})[study.signal_label(signal)] = None
         if run.summary.status != "ok":
             names.setdefault(run.summary.end_time, {})[f"{run.label} {run.summary.status}".strip()] = None
     events, free_from = [], -math.inf
@@ -311,10 +316,12 @@ def _spectra(study: Study, runs: list[Run]) -> Iterator[Figure]:
                         spectra.setdefault(key, {})[run] = bars
     scenario = runs[0].summary.scenario
     for (signal, start, stop), by_run in spectra.items():
-        where = f" ({study.label(scenario)})" if scenario else ""
+        # A clean sine gets an empty plot, not its rounding errors blown up.
+        top = 1.05 * max(SMALLEST_SPECTRUM, *(np.max(np.asarray(bars.y)) for bars in by_run.values()))
+        title = f"Harmonics of {study.signal_label(signal)}, from {number(start)} s to {number(stop)} s"
         yield Figure(
-            f"Harmonics of {study.label(signal)}{where}, from {number(start)} s to {number(stop)} s.",
-            [Panel("share of the fundamental (%)", list(by_run.values()))],
+            _caption(study, title, scenario),
+            [Panel("share of the fundamental (%)", list(by_run.values()), y_range=(0, top))],
             "harmonic order",
             name=f"{scenario or ''} harmonics of {signal}",
         )

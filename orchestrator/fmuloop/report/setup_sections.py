@@ -1,7 +1,7 @@
 """The sections that say what was simulated: the diagram, the laws, the parameters and the solver."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import TypeVar
 
 from fmuloop.description.experiment import DEFAULT_TOLERANCE
@@ -17,8 +17,8 @@ MOST_DIAGRAMS = 3
 Key = TypeVar("Key", bound=Hashable)
 
 _INTERFACES = {
-    "model_exchange": "FMI Model Exchange, integrated by fmuloop",
-    "co_simulation": "FMI Co-Simulation, with the FMU's own solver",
+    "model_exchange": "FMI Model Exchange",
+    "co_simulation": "FMI Co-Simulation",
     "compiled": "compiled Python",
     "python": "interpreted Python",
 }
@@ -34,12 +34,12 @@ def _grouped(runs: Iterable[Run], key: Callable[[Run], Key]) -> dict[Key, list[R
 
 def _components(study: Study) -> dict[tuple[str, str], dict[Run, Component]]:
     """By name and model, plants first: a variant may put another block under the same name."""
+    uses = [(run, name, part) for run in study.runs for name, part in run.summary.components.items()]
+    names = list(dict.fromkeys(name for _, name, _ in uses))
+    kinds = ["plant", "controller", "sensor"]
     found: dict[tuple[str, str], dict[Run, Component]] = {}
-    for kind in ("plant", "controller", "sensor"):
-        for run in study.runs:
-            for name, component in run.summary.components.items():
-                if component.kind == kind:
-                    found.setdefault((name, component.model), {})[run] = component
+    for run, name, part in sorted(uses, key=lambda use: (kinds.index(use[2].kind), names.index(use[1]))):
+        found.setdefault((name, part.model), {})[run] = part
     return found
 
 
@@ -48,14 +48,21 @@ def _only_in(study: Study, runs: Iterable[Run]) -> str:
 
 
 def diagram_section(study: Study) -> Section:
-    wired = (run for run in study.runs if run.summary.components)
-    # Variants that only swap one block, or change which signals are applied, share a picture.
-    groups = _grouped(wired, lambda run: frozenset(run.summary.components))
+    def wiring(run: Run) -> frozenset[tuple[str, str]]:
+        """Runs that only swap one block for another, or apply other signals, share a picture."""
+        pairs = run.summary.connections.items()
+        return frozenset(
+            (end.partition(".")[0], start.partition(".")[0]) for end, start in pairs if "." in start
+        )
+
+    groups = _grouped((run for run in study.runs if run.summary.components), wiring)
     blocks: list[Block] = []
     for runs in list(groups.values())[:MOST_DIAGRAMS]:
-        alike = next(iter(_grouped(runs, lambda run: block_diagram(run.summary)).items()))
-        caption = f"The system as wired{_only_in(study, alike[1])}. Applied signals enter from above."
-        blocks.append(Drawing(caption, alike[0]))
+        pictures = [block_diagram(run.summary) for run in runs]
+        caption = f"The system{_only_in(study, runs) if blocks else ''}. Applied signals enter from above."
+        if len(set(pictures)) > 1:
+            caption += f" The blocks shown are those of “{study.full_label(runs[0])}”."
+        blocks.append(Drawing(caption, pictures[0]))
     return Section("Block diagram", blocks)
 
 
@@ -79,66 +86,64 @@ def laws_section(study: Study) -> Section:
     return Section("Plants and control laws", sections)
 
 
+def _parameter_rows(study: Study, uses: dict[Run, Component]) -> Iterator[Row]:
+    """Each parameter's usual value, then its other values with the runs that have them."""
+    for symbol in dict.fromkeys(symbol for part in uses.values() for symbol in part.parameters):
+        having = {run: part.parameters[symbol] for run, part in uses.items() if symbol in part.parameters}
+        values: dict[str, list[Run]] = {}
+        for run, parameter in having.items():
+            values.setdefault(parameter_value(parameter.value), []).append(run)
+        for index, (value, runs) in enumerate(sorted(values.items(), key=lambda item: -len(item[1]))):
+            parameter = having[runs[0]]
+            which = study.which(runs if index else having, uses)
+            about = Cell("" if index else parameter.description, note=which and f"in {which}")
+            yield [
+                "" if index else Cell(symbol, "code"),
+                Cell(value, "number"),
+                unit_symbol(parameter.unit),
+                about,
+            ]
+
+
 def parameters_section(study: Study) -> Section:
+    # Models with the same parameters, such as a block and its subclass, share a table.
+    tables: dict[tuple[str, frozenset[str]], dict[Run, Component]] = {}
+    for (name, _), uses in _components(study).items():
+        symbols = frozenset(symbol for part in uses.values() for symbol in part.parameters)
+        tables.setdefault((name, symbols), {}).update(uses)
     blocks: list[Block] = []
-    for (name, model), uses in _components(study).items():
-        rows: list[Row] = []
-        for symbol in dict.fromkeys(symbol for component in uses.values() for symbol in component.parameters):
-            having = {run: part.parameters[symbol] for run, part in uses.items() if symbol in part.parameters}
-            values: dict[str, list[Run]] = {}
-            for run, parameter in having.items():
-                values.setdefault(parameter_value(parameter.value), []).append(run)
-            for index, (value, runs) in enumerate(sorted(values.items(), key=lambda item: -len(item[1]))):
-                parameter = having[runs[0]]
-                if index:
-                    rows.append(
-                        [
-                            "",
-                            Cell(value, "number"),
-                            unit_symbol(parameter.unit),
-                            Cell("", note=f"in {study.which(runs)}"),
-                        ]
-                    )
-                else:
-                    note = f"in {study.which(runs)}" if len(having) < len(uses) else ""
-                    rows.append(
-                        [
-                            Cell(symbol, "code"),
-                            Cell(value, "number"),
-                            unit_symbol(parameter.unit),
-                            Cell(parameter.description, note=note),
-                        ]
-                    )
+    for (name, _), uses in tables.items():
+        models = ", ".join(dict.fromkeys(part.model for part in uses.values()))
+        caption = f"Parameters of {name} ({models}){_only_in(study, uses)}."
         blocks.append(
-            Table(
-                f"Parameters of {name} ({model}){_only_in(study, uses)}.",
-                ["Symbol", "Value", "Unit", "Description"],
-                rows,
-            )
+            Table(caption, ["Symbol", "Value", "Unit", "Description"], list(_parameter_rows(study, uses)))
         )
-        for level, ignored in dict.fromkeys(
-            (part.fidelity, listing(part.ignored_parameters)) for part in uses.values()
-        ):
-            if ignored:
-                blocks.append(Text(f"Set, but without effect at the {level} level: {ignored}."))
+        unused = {
+            part.fidelity: listing(part.ignored_parameters)
+            for part in uses.values()
+            if part.ignored_parameters
+        }
+        blocks += [
+            Text(f"Set, but without effect at the {level} level: {names}.") for level, names in unused.items()
+        ]
     return Section("Parameters", blocks)
 
 
 def _rates(study: Study) -> Table:
-    rows: list[Row] = []
+    settings: dict[tuple[str, ...], list[Run]] = {}
     for (name, _), uses in _components(study).items():
-        settings: dict[tuple[str, str, str, str, str], list[Run]] = {}
         for run, part in uses.items():
             period = duration(part.sample_time) if part.sample_time else "continuous"
             delay = "" if part.kind == "plant" else str(part.delay)
             if part.delay and part.sample_time:
                 delay += f" ({duration(part.delay * part.sample_time)})"
             pwm = quantity(part.pwm_frequency / 1000, "kHz") if part.pwm_frequency else ""
-            setting = (_INTERFACES[part.interface], part.fidelity or "", period, delay, pwm)
+            setting = (name, _INTERFACES[part.interface], part.fidelity or "", period, delay, pwm)
             settings.setdefault(setting, []).append(run)
-        for setting, runs in settings.items():
-            which = study.which(runs)
-            rows.append([name, *setting, "" if which in setting else which])
+    rows = [
+        [*setting, "" if (which := study.which(runs)).strip("“”") in setting else which]
+        for setting, runs in settings.items()
+    ]
     headings = ["Component", "Runs as", "Fidelity", "Sample time", "Delay in samples", "PWM", "Only in"]
     return Table("How each component runs.", headings, rows)
 

@@ -160,6 +160,8 @@ def _draw_panel(axes: Axes, panel: Panel, figure: Figure) -> dict[str, Artist]:
         axes.set_xscale("log")
     if panel.log_y:
         axes.set_yscale("log")
+    if panel.y_range:
+        axes.set_ylim(panel.y_range)
     axes.set_ylabel(_text(figure.wrapped(panel.y_label)))
     return artists
 

@@ -1,14 +1,14 @@
 """The runs of a report, and what they are called and coloured throughout it."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property
 
 from fmuloop.description.metrics import Metric
 from fmuloop.description.report import Report
 from fmuloop.metrics.gauge import Gauge
 from fmuloop.report.figure import colour
-from fmuloop.report.wording import listing
+from fmuloop.report.wording import quoted
 from fmuloop.results.run import StoredRun
 from fmuloop.units import convert
 
@@ -35,7 +35,7 @@ class Run:
         return {name: Gauge(name, metric, self.summary.columns) for name, metric in self.metrics.items()}
 
     def metric_label(self, name: str) -> str:
-        return self.metrics[name].description or name.replace("_", " ")
+        return self.metrics[name].description or name[:1].upper() + name[1:].replace("_", " ")
 
 
 class Study:
@@ -61,21 +61,31 @@ class Study:
         return "Level" if self.by_level else "Variant"
 
     def label(self, name: str | None) -> str:
-        """What the experiment calls a scenario, a variant or a signal."""
+        """What the experiment calls a scenario or a variant."""
         return self.runs[0].report.labels.get(name, name) if name else ""
+
+    def signal_label(self, name: str) -> str:
+        """A label under a name such as "load" belongs to the scenario, if there is one of that name."""
+        tables = (self.runs[0].summary.experiment.get(key, ()) for key in ("scenarios", "variants"))
+        return name if name in self.scenarios or any(name in table for table in tables) else self.label(name)
 
     def full_label(self, run: Run) -> str:
         return ", ".join(filter(None, [self.label(run.summary.scenario), run.label]))
 
-    def which(self, runs: Sequence[Run]) -> str:
-        """The shortest name for some of the runs; empty for all of them."""
-        if len(runs) == len(self.runs):
+    def which(self, runs: Collection[Run], among: Collection[Run] | None = None) -> str:
+        """The shortest name for some runs among others; empty for all of them."""
+        among = among or self.runs
+        series = {run.label: None for run in runs}
+        scenarios = {self.label(run.summary.scenario): None for run in runs}
+        in_series = {run for run in among if run.label in series}
+        in_scenarios = {run for run in among if self.label(run.summary.scenario) in scenarios}
+        if len(runs) == len(among):
             return ""
-        for key in (lambda run: run.label, lambda run: self.label(run.summary.scenario)):
-            names = dict.fromkeys(map(key, runs))
-            if sum(key(run) in names for run in self.runs) == len(runs):
-                return listing(names)
-        return "; ".join(map(self.full_label, runs))
+        if len(runs) in (len(in_series), len(in_scenarios)):
+            return quoted(series if len(runs) == len(in_series) else scenarios)
+        if len(runs) == len(in_series & in_scenarios):
+            return f"{quoted(scenarios)} with {quoted(series)}"
+        return quoted(map(self.full_label, runs))
 
     def notice(self, text: str) -> None:
         """Say what could not be shown as asked. The results are already stored, so it is no error."""

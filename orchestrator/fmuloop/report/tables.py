@@ -5,13 +5,15 @@ from typing import Any
 
 from fmuloop.report.document import Cell, Table, template
 from fmuloop.report.study import Run, Study
-from fmuloop.report.wording import duration, number, quantity, share, unit_symbol
+from fmuloop.report.wording import axis_label, duration, number, quantity, share, unit_symbol
 from fmuloop.results.run import StoredRun
 from fmuloop.results.summary import Measurement
 
 MOST_SIGNALS_LISTED = 24
 
 Row = list[str | Cell]
+
+_VERDICTS = {None: Cell(""), True: Cell("✓\xa0met", "good"), False: Cell("✗\xa0missed", "bad")}
 
 
 def runs_html(runs: Sequence[StoredRun]) -> str:
@@ -33,29 +35,38 @@ def _in_scenario(study: Study, runs: Sequence[Run]) -> str:
     return f" ({study.label(runs[0].summary.scenario)})" if runs[0].summary.scenario else ""
 
 
+def _outcome(run: Run) -> Cell:
+    if run.summary.status != "ok":
+        return Cell(f"✗\xa0{run.summary.status}", "bad")
+    verdicts = [m.passed for m in run.summary.measurements.values() if m.passed is not None]
+    if not verdicts:
+        return Cell("completed")
+    count = f"{sum(verdicts)} of {len(verdicts)} met"
+    return Cell(f"✓\xa0{count}", "good") if all(verdicts) else Cell(f"✗\xa0{count}", "bad")
+
+
 def run_table(study: Study) -> Table:
-    rows: list[Row] = []
-    for scenario, runs in study.scenarios.items():
-        for run in runs:
-            summary = run.summary
-            verdicts = [m.passed for m in summary.measurements.values() if m.passed is not None]
-            checks = f"{sum(verdicts)} of {len(verdicts)} met" if verdicts else ""
-            rows.append(
-                [
-                    study.label(scenario) if run is runs[0] else "",
-                    _series(run),
-                    "completed" if summary.status == "ok" else Cell(summary.status, "bad"),
-                    Cell(checks, "good" if all(verdicts) else "bad"),
-                    _numeric(duration(summary.end_time)),
-                    _numeric(f"{summary.rows:,}"),
-                    summary.engine,
-                ]
-            )
-    return Table(
-        "The runs.",
-        ["Scenario", study.series_heading, "Status", "Checks", "Simulated", "Rows", "Engine"],
-        rows,
-    )
+    caption = "How each run ended, and how many of its checks it met."
+    if study.overlays and len(study.scenarios) > 1:
+        outcomes = {(run.label, run.summary.scenario): _outcome(run) for run in study.runs}
+        labels = list(dict.fromkeys(run.label for run in study.runs))
+        grid: list[Row] = [
+            [study.label(scenario), *(outcomes.get((label, scenario), "") for label in labels)]
+            for scenario in study.scenarios
+        ]
+        return Table(caption, ["Scenario", *labels], grid)
+    rows: list[Row] = [
+        [
+            study.label(run.summary.scenario),
+            _series(run),
+            _outcome(run),
+            run.summary.engine,
+            _numeric(duration(run.summary.end_time - run.start)),
+            _numeric(f"{run.summary.rows:,}"),
+        ]
+        for run in study.runs
+    ]
+    return Table(caption, ["Scenario", study.series_heading, "Outcome", "Engine", "Simulated", "Rows"], rows)
 
 
 def limit_text(measurement: Measurement) -> str:
@@ -84,38 +95,40 @@ def metric_names(runs: Sequence[Run]) -> list[str]:
     return list(dict.fromkeys(name for run in runs for name in run.summary.measurements))
 
 
+def _judged(measurement: Measurement) -> Row:
+    value, published = measurement.value, measurement.published
+    limits = [limit for limit in (measurement.min, measurement.max) if limit is not None]
+    margin = off = relative = ""
+    if value is not None and limits:
+        margin = number(min((value - limit for limit in limits), key=abs), 3, signed=True)
+    if value is not None and published is not None:
+        off, relative = (
+            number(value - published, 3, signed=True),
+            share(value - published, published, signed=True),
+        )
+    return [
+        _numeric(limit_text(measurement)),
+        _numeric(value_text(measurement)),
+        _numeric(margin),
+        _VERDICTS[measurement.passed],
+        _numeric("" if published is None else number(published, 6)),
+        _numeric(off, relative and f"({relative})"),
+    ]
+
+
 def metric_table(study: Study, runs: Sequence[Run]) -> Table:
     rows: list[Row] = []
     for name in metric_names(runs):
-        measured = [run for run in runs if name in run.summary.measurements]
-        for run in measured:
-            m = run.summary.measurements[name]
-            limits = [limit for limit in (m.min, m.max) if limit is not None]
-            margin = off = relative = ""
-            if (value := m.value) is not None and limits:
-                margin = number(min((value - limit for limit in limits), key=abs), 3, signed=True)
-            if value is not None and m.published is not None:
-                off = number(value - m.published, 3, signed=True)
-                relative = share(value - m.published, m.published, signed=True)
-            rows.append(
-                [
-                    run.metric_label(name) if run is measured[0] else "",
-                    unit_symbol(m.unit)
-                    if run is measured[0] or m.unit != measured[0].summary.measurements[name].unit
-                    else "",
-                    _series(run),
-                    _numeric(limit_text(m)),
-                    _numeric(value_text(m)),
-                    _numeric(margin),
-                    {None: Cell(""), True: Cell("✓\xa0met", "good"), False: Cell("✗\xa0missed", "bad")}[
-                        m.passed
-                    ],
-                    _numeric("" if m.published is None else number(m.published, 6)),
-                    _numeric(off, relative and f"({relative})"),
-                ]
-            )
-    headings = ["Metric", "Unit", study.series_heading, "Target", "Measured", "Deviation", "Verdict"]
-    return Table(f"Metrics{_in_scenario(study, runs)}.", [*headings, "Published", "Against published"], rows)
+        heading = ""
+        for run in runs:
+            if measurement := run.summary.measurements.get(name):
+                label = axis_label(run.metric_label(name), measurement.unit)
+                if len(runs) > 1 and label != heading:
+                    rows.append([heading := label])
+                rows.append([_series(run) if len(runs) > 1 else label, *_judged(measurement)])
+    first = study.series_heading if len(runs) > 1 else "Metric"
+    headings = [first, "Target", "Measured", "Deviation", "Verdict", "Published", "Against published"]
+    return Table(f"Metrics{_in_scenario(study, runs)}.", headings, rows)
 
 
 def relative_size(entry: dict[str, Any], key: str) -> float:
@@ -192,7 +205,7 @@ def comparison_tables(study: Study, comparison: dict[str, Any]) -> list[Table]:
         for run in runs:
             seconds = run.summary.seconds
             pace = (
-                [number(run.summary.end_time / seconds, 3), number(seconds / cheapest, 3)]
+                [number((run.summary.end_time - run.start) / seconds, 3), number(seconds / cheapest, 3)]
                 if cheapest
                 else ["", ""]
             )

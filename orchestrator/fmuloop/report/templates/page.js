@@ -12,7 +12,12 @@ const CONFIG = {
 const plots = [...document.querySelectorAll(".plot")].map((element) => {
   const plot = JSON.parse(element.nextElementSibling.textContent);
   const group = plot.link ?? element.parentElement;
-  return { ...plot, element, group, home: plot.layout.xaxis.range?.slice(), drawn: false };
+  const home = {};
+  for (const axis of ["xaxis", "yaxis"]) {
+    const { range } = plot.layout[axis];
+    home[`${axis}.${range ? "range" : "autorange"}`] = range?.slice() ?? true;
+  }
+  return { ...plot, element, group, home, drawn: false };
 });
 
 function draw(plot) {
@@ -27,10 +32,7 @@ function draw(plot) {
     for (const other of linked) if (other !== plot) update(other, {}, { "xaxis.range": range.slice() });
   });
   plot.element.on("plotly_doubleclick", () => {
-    for (const other of linked) {
-      const x = other.home ? { "xaxis.range": other.home.slice() } : { "xaxis.autorange": true };
-      update(other, {}, { ...x, "yaxis.autorange": true });
-    }
+    for (const other of linked) update(other, {}, structuredClone(other.home));
   });
 }
 
