@@ -7,9 +7,10 @@ each unit is kept in the cache and a warm run never imports it.
 import json
 import math
 import re
-from functools import cache
+from collections.abc import Mapping
+from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from fmuloop.errors import InputError
 from fmuloop.files import cached, digest
@@ -88,7 +89,7 @@ def convert_difference(value: float | str, unit: str) -> float:
     return convert(value, unit) - zero
 
 
-@cache
+@lru_cache(maxsize=None, typed=True)
 def conversion(source_unit: str, target_unit: str) -> tuple[float, float]:
     """The gain and offset with which target = gain * source + offset. An empty unit converts nothing."""
     if source_unit == target_unit or not source_unit or not target_unit:
@@ -128,6 +129,25 @@ def _tidy(number: float) -> float:
     return short if math.isclose(short, number, rel_tol=1e-15) else number
 
 
+class DefinedUnit(str):
+    """A unit's name, with the meaning that an FMU or an SSP gives it in powers of the SI base units."""
+
+    meaning: _Unit
+
+    @classmethod
+    def of(cls, name: str, powers: Mapping[str, float], gain: float, offset: float) -> Self:
+        """`powers` are by pint's names: kilogram, meter, second, radian and so on."""
+        unit = cls(name)
+        dimensions = {base: power for base, power in powers.items() if power and base != "radian"}
+        unit.meaning = _Unit(gain, offset, dimensions, powers.get("radian", 0), 0)
+        return unit
+
+    def __eq__(self, other: object) -> bool:
+        return super().__eq__(other) is True and getattr(other, "meaning", self.meaning) == self.meaning
+
+    __hash__ = str.__hash__
+
+
 def _split(text: str) -> tuple[float, str]:
     match = _QUANTITY.fullmatch(text.replace("−", "-")) if len(text) <= 2 * LONGEST_UNIT else None
     if not match:
@@ -144,8 +164,24 @@ def _period_advice(number: float, source: str, target: str) -> str:
     return f' A time is needed here: write the period, "{1 / (number * _resolve(source).gain):.12g} s".'
 
 
-@cache
 def _resolve(unit: str) -> _Unit:
+    if not isinstance(unit, DefinedUnit):
+        return _look_up(unit)
+    defined = unit.meaning
+    try:
+        known = _look_up(str(unit))
+    except InputError:
+        return defined
+    # Exporters leave out radians, factors or everything. A definition counts where it contradicts the name.
+    scales = (1.0, known.gain, known.gain / math.tau, known.gain * math.tau)
+    fits = defined.dimensions == known.dimensions and any(
+        math.isclose(defined.gain, scale, rel_tol=1e-4) for scale in scales
+    )
+    return known if fits or defined == _Unit(1.0, 0.0, {}, 0, 0) else defined
+
+
+@cache
+def _look_up(unit: str) -> _Unit:
     if len(unit) > LONGEST_UNIT:
         raise InputError(f"a unit has at most {LONGEST_UNIT} characters.")
     entry = cached(

@@ -30,6 +30,14 @@ Connections = Annotated[
 ]
 
 
+class Scaling(Table):
+    """An input gets gain * source + offset, once the source is in the input's unit."""
+
+    gain: float = 1.0
+    offset: float = 0.0
+    convert_units: bool = True
+
+
 class FineRecording(Table):
     interval: Quantity
     start: Quantity | None = None
@@ -51,6 +59,7 @@ class Description(Table):
     sensors: dict[Name, Sensor] = Field(default_factory=dict)
     signals: dict[Name, Signal] = Field(default_factory=dict)
     connections: Connections = Field(default_factory=dict)
+    scaling: dict[str, Scaling] = Field(default_factory=dict)
     metrics: dict[str, Metric] = Field(default_factory=dict)
     report: Report | None = None
     scenarios: dict[Name, dict[str, Any]] = Field(default_factory=dict)

@@ -19,7 +19,9 @@ def studies() -> dict[str, Path]:
 def find_experiment(name: str | Path) -> Path:
     """A file, or else the shipped study of that name."""
     path = Path(name)
-    if path.is_file() or (path / "modelDescription.xml").is_file():
+    if path.is_file() or any(
+        (path / top).is_file() for top in ("modelDescription.xml", "SystemStructure.ssd")
+    ):
         return path
     if str(name) in studies():
         return studies()[str(name)]

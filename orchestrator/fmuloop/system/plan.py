@@ -80,6 +80,7 @@ class Plan:
         for fmu in self.fmus:
             self._fit_fixed_step(fmu)
         wiring.connect(description.connections)
+        wiring.scale(description.scaling)
         for name, sensor in description.sensors.items():
             insert_sensor(name, sensor, wiring, self.sample_time, engine)
 

@@ -3,10 +3,13 @@
 import fnmatch
 from collections.abc import Iterator, Mapping
 
+from fmuloop.description.experiment import Scaling
 from fmuloop.errors import InputError, located, suggest
 from fmuloop.system.component import Component, Terminal
 from fmuloop.system.sources import SignalComponent
 from fmuloop.units import conversion
+
+UNSCALED = Scaling()
 
 
 class Wiring:
@@ -14,6 +17,7 @@ class Wiring:
         self.components: dict[str, Component] = {}
         self.sources: dict[Terminal, Terminal] = {}
         """By the input that each drives."""
+        self._scaling: dict[Terminal, Scaling] = {}
 
     def add(self, component: Component) -> None:
         if component.name in self.components:
@@ -69,6 +73,14 @@ class Wiring:
                     "a default."
                 )
 
+    def scale(self, scaling: Mapping[str, Scaling]) -> None:
+        for path, table in scaling.items():
+            with located(f"scaling.{path}"):
+                for target in self.find(path, "input"):
+                    if target not in self.sources:
+                        raise InputError(f"{target} has no source to scale. Connect it first.")
+                    self._scaling[target] = table
+
     def _check_direction(self, target: Terminal, source: Terminal) -> None:
         if target.port.role == "parameter" and not target.port.takes_source:
             raise InputError("this parameter cannot change during a run. Set it under parameters instead.")
@@ -88,7 +100,12 @@ class Wiring:
             if target.port.dtype.kind != "f" and not is_whole:
                 kind = "a Boolean" if target.port.dtype.kind == "b" else "an integer"
                 raise InputError(f"it takes {kind}, but {source} can hold fractions. Give it whole values.")
+            scaling = self._scaling.get(target, UNSCALED)
             with located(source):
-                if signal:
-                    return signal.conversion_to(target.port.unit)
-                return conversion(source.port.unit, target.port.unit)
+                if not scaling.convert_units:
+                    gain, offset = 1.0, 0.0
+                elif signal:
+                    gain, offset = signal.conversion_to(target.port.unit)
+                else:
+                    gain, offset = conversion(source.port.unit, target.port.unit)
+        return scaling.gain * gain, scaling.gain * offset + scaling.offset
