@@ -107,7 +107,7 @@ def test_parameters_take_units_tables_and_dotted_names():
         ({"free.corner": 0}, "free.corner: must be above 0"),
         ({"size": 2.7}, "size: needs a whole number"),
         ({"size": -1}, "grid: its shape"),
-        ({"size": 10**9}, "grid: its shape .* at most 10,000,000"),
+        ({"size": 10**9}, "grid: its shape .* at most 1,000,000"),
         ({"enabled": "no"}, "enabled: needs true or false"),
         ({"law": "cubik"}, 'law: .* Did you mean "cubic"'),
         ({"grid": [[1, 2]]}, r"grid: needs the shape .*\(2, 2\), not \(1, 2\)"),

@@ -44,15 +44,15 @@ def field(
 ) -> Any:
     """Give a field more than a default: `inductance: float = field(2e-3, "H", "Filter inductor", above=0)`.
 
-    `min` and `max` include their limit; `above` and `below` do not. Each length in an array's `shape` is a number
-    or the name of an int parameter, and a single number as the default fills the array.
+    `min` and `max` include their limit; `above` and `below` do not. Each length in an array's `shape` is a
+    number or the name of an int parameter, and a single number as the default fills the array.
     """
     sizes = (shape,) if isinstance(shape, int | str) else shape
     return Field(default, unit, description, min, max, above, below, sizes)
 
 
 class _BlockClass(abc.ABCMeta):
-    """Moves the defaults from the class into `__fields__`: Python reads an attribute faster if its class has none."""
+    """Moves the defaults into `__fields__`: Python reads an attribute faster if its class lacks that name."""
 
     __fields__: dict[str, Field]
     __declared__: dict[str, Field]
@@ -137,7 +137,7 @@ class Block(metaclass=_BlockClass):
         instances.initialise(self, values)
 
     def setup(self) -> None:
-        """Runs once, as plain Python, before the first step and before the `setup` of the blocks nested in this."""
+        """Runs once, as plain Python, before the first step and before the `setup` of any nested block."""
 
     def step(self, t: float, dt: float) -> None:
         """Compute the outputs and the next states at time `t`; the next step is `dt` later."""

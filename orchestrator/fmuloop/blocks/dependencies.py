@@ -1,9 +1,10 @@
 """Everything that a block's code depends on, found from the live objects, so that no edit can go unnoticed.
 
 The search follows functions to the globals that they name. Of a class, module or plain object it takes every
-attribute whose name occurs anywhere in the code found. That is a little more than the compiler will read, never less.
+attribute whose name occurs anywhere in the code found. That covers all that the compiler may read.
 """
 
+import builtins
 import enum
 import functools
 import hashlib
@@ -20,7 +21,7 @@ from fmuloop.files import digest
 MOST_FUNCTIONS = 1000
 MOST_ITEMS = 10_000
 
-_LIBRARIES = sys.stdlib_module_names | {"numpy", "scipy", "numba"}
+_LIBRARIES = sys.stdlib_module_names - {"__main__"} | {"numpy", "scipy", "numba"}
 _LITERALS = (float, int, bool, complex, str, bytes, range, type(None), type(...))
 
 
@@ -32,6 +33,8 @@ def is_library(value: Any) -> bool:
         return True
     elif isinstance(value, type | FunctionType | BuiltinFunctionType | type(np.sum)):
         module = getattr(value, "__module__", None) or "builtins"
+        if module == "builtins" and isinstance(value, type | FunctionType):
+            return getattr(builtins, value.__name__, None) is value  # or else it came from a bare `exec`
     else:
         return False
     return module.partition(".")[0] in _LIBRARIES
@@ -145,7 +148,7 @@ class Dependencies:
             self._add((value.value, kind))
         elif kind is np.ndarray:
             add(f"{value.dtype} {value.shape} {hashlib.sha256(value.tobytes()).hexdigest()}")
-        elif kind in (list, dict) and len(value) <= MOST_ITEMS:
+        elif kind in (list, dict, frozenset) and len(value) <= MOST_ITEMS:
             add(kind.__name__)
             self._add(tuple(value.items() if kind is dict else value))
         elif kind is staticmethod:

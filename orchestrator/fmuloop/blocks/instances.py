@@ -4,7 +4,6 @@ import copy
 import enum
 import functools
 import math
-import numbers
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -16,7 +15,7 @@ from fmuloop.blocks.fields import DTYPES, Field
 from fmuloop.blocks.tracebacks import describe
 from fmuloop.errors import InputError, located, suggest
 
-MOST_ELEMENTS = 10_000_000
+MOST_ELEMENTS = 1_000_000
 
 _NOTES = "__notes__"
 _PLAIN = (float, int, bool, complex, str, type(None))
@@ -77,13 +76,13 @@ def children(block: Any) -> Iterator[tuple[str, Any]]:
 
 
 def needs_cast(declared: Field) -> bool:
-    """Floats and complex numbers are cast between steps instead, which leaves them as fast as any attribute."""
+    """Floats and complex numbers are cast between steps instead, so they stay as fast as any attribute."""
     is_whole = declared.container is None and declared.kind in (int, bool)
     return is_whole or declared.is_array or bool(declared.choices)
 
 
 class CastOnAssignment:
-    """Makes assignment in Python cast and copy as compiled code does. With no `__get__`, reading is direct."""
+    """Makes assignment cast and copy as in compiled code. With no `__get__`, reading is direct."""
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -104,7 +103,7 @@ class CastOnAssignment:
         name, known = self.name, values[_NOTES]
         if value.dtype.kind not in ("biufc" if declared.kind is complex else "biuf"):
             raise TypeError(f"{name} holds {declared.kind.__name__} values, not {value.dtype}")
-        current = values.get(name)
+        current: Any = values.get(name)
         if known.ready:
             if value.ndim and value.shape != current.shape:
                 raise ValueError(f"{name} has the shape {current.shape}, not {value.shape}")
@@ -144,7 +143,7 @@ def initialise(block: Any, given: Mapping[str, Any]) -> None:
 
 def _begin(block: Any, known: Notes) -> dict[str, Any]:
     values = values_of(block)
-    # Until it is set up, these hide the block's own methods, so that a test can simply create it and call either.
+    # Until it is set up, these hide the block's own methods, so that a test can create it and call either.
     values.update(setup=functools.partial(_set_up_now, block), step=functools.partial(_first_step, block))
     values[_NOTES] = known
     return values
@@ -275,14 +274,14 @@ def _shape_arrays(block: Any, path: str, *, final: bool, strict: bool = False) -
                 if final and not array.ndim:
                     raise InputError("its size is unknown. Give it a list, a shape, or an array in setup.")
                 continue
-            shape = tuple(values.get(size) if isinstance(size, str) else size for size in declared.shape)
+            shape: Any = tuple(values.get(size) if isinstance(size, str) else size for size in declared.shape)
             known.read_by_setup.update(size for size in declared.shape if isinstance(size, str))
             if shape == array.shape:
                 continue
-            usable = all(isinstance(size, numbers.Integral) and size >= 0 for size in shape)  # type: ignore[operator]
-            usable = usable and math.prod(shape) <= MOST_ELEMENTS  # type: ignore[arg-type]
+            usable = all(isinstance(size, int) and size >= 0 for size in shape)
+            usable = usable and math.prod(shape) <= MOST_ELEMENTS
             if usable and name in known.fills:
-                values[name] = np.full(shape, known.fills[name], array.dtype)  # type: ignore[arg-type]
+                values[name] = np.full(shape, known.fills[name], array.dtype)
             elif strict and usable:
                 raise InputError(f"needs the shape {declared.shape}, which is {shape}, not {array.shape}.")
             elif strict:
@@ -301,7 +300,7 @@ def _tree(block: Any, path: str) -> Iterator[tuple[str, Any]]:
 
 def _run_setup(block: Any, path: str) -> None:
     """Run `setup`, noting what it reads: to change that later would change nothing that it derived."""
-    tree = [(where, member, type(member)) for where, member in _tree(block, path)]
+    tree: list[tuple[str, Any, Any]] = [(where, member, type(member)) for where, member in _tree(block, path)]
     unwatched = [(member, kind) for _, member, kind in tree if "__watched__" not in vars(kind)]
     for member, kind in unwatched:
         member.__class__ = _watching(kind)
@@ -320,7 +319,7 @@ def _run_setup(block: Any, path: str) -> None:
     for where, member, _ in tree[1:]:
         replaced = now.get(where, member)
         for name, value in notes(member).given.items():
-            if not notes(replaced).ready and not np.all(np.array_equiv(values_of(replaced).get(name), value)):
+            if not notes(replaced).ready and not np.array_equiv(getattr(replaced, name, np.nan), value):
                 raise InputError(
                     f"{where}{name}: the setup of {type(block).__name__} overwrites this. "
                     "Set the parameters that it derives it from."

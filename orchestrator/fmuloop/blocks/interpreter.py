@@ -1,7 +1,7 @@
 """Run a block as plain Python, behind the same C function and on the same memory as a compiled one.
 
-The block keeps its numbers in ordinary attributes, which Python reads fastest. One generated function copies them
-from the memory, calls `step`, and copies them back.
+The block keeps its numbers in ordinary attributes, which Python reads fastest. One generated function
+copies them from the memory, calls `step`, and copies them back.
 """
 
 import contextvars
@@ -85,10 +85,10 @@ class Interpreter:
 
 
 def replay(memory: Memory, t: float, dt: float) -> BaseException | None:
-    """What the interpreter raises on the step that compiled code has just failed. The memory is left as it is."""
+    """What the interpreter raises on the step that compiled code just failed. The memory is unchanged."""
     after = memory.bytes.copy()
     memory.bytes[: memory.small_size] = after[memory.size :]
-    struct.pack_into("dd", memory.words, 0, t, dt)
+    memory.words.view(np.float64)[:2] = t, dt
     try:
         return _raised_by(_stepper(memory, memory.numbers))
     finally:
@@ -104,7 +104,7 @@ def _raised_by(function: Callable[[], object]) -> BaseException | None:
 
 
 class _ArithmeticErrors:
-    """Makes NumPy refuse the divisions and powers that Python refuses. Only its log says which operation failed."""
+    """Makes NumPy refuse the divisions and powers that Python refuses. Only its log names the operation."""
 
     def write(self, message: str) -> None:
         operation = message.partition(" encountered in ")[2].strip().removeprefix("scalar ")

@@ -1,7 +1,7 @@
 """Where a block's values lie in its memory, which is all that compiled code, the master and an FMU see of it.
 
-The memory holds a header, then every scalar, then the arrays' elements, smallest array first. Among the scalars an
-array has only its place and its shape, so the code does not depend on any array's size.
+The memory holds a header, then every scalar, then the arrays' elements, smallest array first. Among the
+scalars an array has only its place and its shape, so the code does not depend on any array's size.
 """
 
 import itertools
@@ -127,7 +127,7 @@ class Memory:
     def _place_block(self, block: Any, path: str, start: int) -> Record:
         if notes(block).in_use:
             raise InputError(
-                f"{path[:-1]}: this {type(block).__name__} is in use elsewhere too. Create one for each place."
+                f"{path[:-1]}: this {type(block).__name__} is in use elsewhere too. Give each place its own."
             )
         notes(block).in_use = True
         self.blocks[path] = block
@@ -171,15 +171,15 @@ class Memory:
         return Record(tuple, tuple(slots), size)
 
     def _store_numbers(self) -> None:
-        whole, real = memoryview(self.words), memoryview(self.words.view(np.float64))
+        whole, real = self.words, self.words.view(np.float64)
         named = ((placed, values_of(placed.block)[placed.slot.name]) for placed in self.numbers)
         for placed, value in itertools.chain(named, self._items):
             form, word = placed.slot.form, placed.offset // WORD
             assert isinstance(form, Number)
             if form.kind is float:
-                real[word] = value  # type: ignore[call-overload]
+                real[word] = value
             elif form.kind is complex:
-                real[word], real[word + 1] = value.real, value.imag  # type: ignore[call-overload]
+                real[word], real[word + 1] = value.real, value.imag
             else:
                 whole[word] = choice_codes(form.choices)[value] if form.choices else int(value)
 

@@ -25,7 +25,7 @@ _lock = threading.RLock()
 
 
 def load_block_class(reference: str, directory: Path) -> type[Block]:
-    """The class that "file.py:Class" or "package.module:Class" names; a file's path is relative to `directory`."""
+    """The class that "file.py:Class" or "package.module:Class" names, with paths relative to `directory`."""
     source, _, class_name = reference.rpartition(":")
     if not source or not class_name.isidentifier():
         raise InputError(
@@ -66,7 +66,7 @@ def _load_module(source: str, directory: Path) -> ModuleType:
 
 
 def _private_package(folders: list[Path]) -> ModuleType:
-    """An empty package for the files in `folders`, so that their names clash with nothing and each load is fresh."""
+    """An empty package for the files in `folders`, so that no names clash and each load is fresh."""
     name = _PREFIX + digest(*map(str, folders))[:12]
     for loaded in [loaded for loaded in list(sys.modules) if loaded.startswith(name)]:
         del sys.modules[loaded]
@@ -136,9 +136,9 @@ def _compile(source: bytes, filename: str) -> CodeType:
 
 
 class _SharedModules:
-    """Modules that a controller imports from elsewhere on `sys.path`, and that are not installed, so may be edited.
+    """Modules that a controller imports from elsewhere on `sys.path`, unless they are installed.
 
-    They keep their own names. If any has changed, all are imported again, as each may hold values from another.
+    They keep their own names. If one is edited, all are imported again, as any may hold values from it.
     """
 
     def __init__(self) -> None:

@@ -18,7 +18,7 @@ from fmuloop.blocks.fields import label
 from fmuloop.blocks.layout import BlockVariable, Memory
 from fmuloop.blocks.tracebacks import NotCompilableError, describe, quote
 from fmuloop.errors import InputError
-from fmuloop.files import cache_root, digest, replacing
+from fmuloop.files import cache_root, cached, digest, replacing
 from fmuloop.native.loader import load_entry, toolchain_key
 
 __all__ = ["BlockParameter", "BlockProgram", "BlockVariable", "Engine"]
@@ -53,6 +53,7 @@ class BlockProgram:
         _check_step(block_class)
         self.name = name
         self.block_class = block_class
+        self._title = f"{name} ({block_class.__name__})"
         self.memory = Memory(instances.create(block_class, parameters, sample_time))
         self.address = self.memory.address
         self.engine: Literal["compiled", "python"] = "compiled"
@@ -95,12 +96,29 @@ class BlockProgram:
         return address
 
     def _fall_back(self, reason: str, engine: Engine) -> None:
-        who = f"{self.name} ({self.block_class.__name__})"
         if engine == "compiled":
-            raise InputError(f"{who} cannot be compiled: {reason}. Change that, or use the engine auto.")
-        if (who, reason) not in _announced:
-            _announced.add((who, reason))
-            logging.getLogger("fmuloop").warning("%s runs interpreted, so more slowly: %s", who, reason)
+            raise InputError(f"{self._title} cannot be compiled: {reason}.")
+        if (self._title, reason) not in _announced:
+            _announced.add((self._title, reason))
+            logging.getLogger("fmuloop").warning(
+                "%s runs interpreted, so more slowly: %s", self._title, reason
+            )
+
+    def standalone_code(self) -> bytes:
+        """The step as object code for any processor of this architecture, needing only the C library."""
+
+        def build(draft: Path) -> None:
+            from fmuloop.blocks.compiled.unit import compile_step
+
+            draft.write_bytes(compile_step(self.memory.record, standalone=True))
+
+        key = digest(
+            Dependencies(self.memory.record, "step").key, _compiler_key(), toolchain_key(), "standalone"
+        )
+        try:
+            return cached("native", f"{key}.o", build).read_bytes()
+        except NotCompilableError as reason:
+            raise InputError(f"{self._title} cannot run without Python: {reason}.") from None
 
     @property
     def variables(self) -> dict[str, BlockVariable]:
@@ -133,8 +151,8 @@ class BlockProgram:
         error = self._interpreter.exception() if self._interpreter else interpreter.replay(self.memory, t, dt)
         if error is None:
             return (
-                f"{self.block_class.__name__}.step failed only when compiled. Compiled code has no integers past "
-                "64 bits, and no complex power of a real number. Try the engine python."
+                f"{self.block_class.__name__}.step failed only when compiled. Compiled code has no integers "
+                "past 64 bits, and no complex power of a real number. Try the engine python."
             )
         if isinstance(error, KeyboardInterrupt | bdb.BdbQuit):
             raise error
@@ -159,10 +177,11 @@ def _check_step(block_class: type[Block]) -> None:
     if step is Block.step or inspect.isabstract(block_class):
         missing = ", ".join(sorted(block_class.__abstractmethods__)) or "step(self, t, dt)"
         raise InputError(f"{block_class.__name__} cannot run as a controller: it lacks {missing}.")
-    if code and not code.co_flags & inspect.CO_VARARGS:
-        if not code.co_argcount - len(step.__defaults__ or ()) <= 3 <= code.co_argcount:
-            place = quote(code.co_filename, code.co_firstlineno)
-            raise InputError(f"a controller's step is declared as step(self, t, dt), unlike at {place}")
+    if code is None or code.co_flags & inspect.CO_VARARGS:
+        return
+    if not code.co_argcount - len(step.__defaults__ or ()) <= 3 <= code.co_argcount:
+        place = quote(code.co_filename, code.co_firstlineno)
+        raise InputError(f"a controller's step is declared as step(self, t, dt), unlike at {place}")
 
 
 def _plain(value: Any) -> Any:

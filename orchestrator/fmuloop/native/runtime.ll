@@ -149,3 +149,43 @@ release:
 done:
   ret void
 }
+
+; Numba reshapes only contiguous arrays. This gives the strides for one in C order, and returns 0 for any other.
+define i32 @numba_attempt_nocopy_reshape(i64 %rank, ptr %shape, ptr %strides, i64 %new_rank, ptr %new_shape,
+                                         ptr %new_strides, i64 %item_size, i32 %fortran) {
+start:
+  br label %check
+check:
+  %left = phi i64 [ %rank, %start ], [ %axis, %check_axis ]
+  %expected = phi i64 [ %item_size, %start ], [ %next_expected, %check_axis ]
+  %checked = icmp eq i64 %left, 0
+  br i1 %checked, label %fill, label %check_axis
+check_axis:
+  %axis = sub i64 %left, 1
+  %length_place = getelementptr i64, ptr %shape, i64 %axis
+  %length = load i64, ptr %length_place
+  %stride_place = getelementptr i64, ptr %strides, i64 %axis
+  %stride = load i64, ptr %stride_place
+  %next_expected = mul i64 %expected, %length
+  %matches = icmp eq i64 %stride, %expected
+  %immaterial = icmp ule i64 %length, 1
+  %fine = or i1 %matches, %immaterial
+  br i1 %fine, label %check, label %refuse
+fill:
+  %new_left = phi i64 [ %new_rank, %check ], [ %new_axis, %fill_axis ]
+  %new_stride = phi i64 [ %item_size, %check ], [ %next_stride, %fill_axis ]
+  %filled = icmp eq i64 %new_left, 0
+  br i1 %filled, label %done, label %fill_axis
+fill_axis:
+  %new_axis = sub i64 %new_left, 1
+  %new_stride_place = getelementptr i64, ptr %new_strides, i64 %new_axis
+  store i64 %new_stride, ptr %new_stride_place
+  %new_length_place = getelementptr i64, ptr %new_shape, i64 %new_axis
+  %new_length = load i64, ptr %new_length_place
+  %next_stride = mul i64 %new_stride, %new_length
+  br label %fill
+done:
+  ret i32 1
+refuse:
+  ret i32 0
+}

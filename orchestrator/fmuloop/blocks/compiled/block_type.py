@@ -1,4 +1,4 @@
-"""`self` in compiled code: a pointer into the block's memory, and what reading or assigning an attribute does."""
+"""`self` in compiled code: a pointer into the block's memory, with attributes to read and assign."""
 
 import enum
 from types import FunctionType
@@ -36,7 +36,7 @@ class BlockType(types.Opaque):  # type: ignore[misc]
         return found
 
     def find(self, name: str) -> Slot | Operation | property | None:
-        """What `name` is: a value, which for a class's constant has no place of its own, a method or a property."""
+        """What `name` is: a value (of the block, or a constant of its class), a method or a property."""
         if name in self.slots:
             return self.slots[name]
         tables = namespace_of(self.block_class)

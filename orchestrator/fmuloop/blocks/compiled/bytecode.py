@@ -1,4 +1,4 @@
-"""Replace the two constructs of ordinary controllers that Numba cannot even read: `super()` and format specifiers."""
+"""Replace two everyday constructs that Numba cannot even read: `super()` and format specifiers."""
 
 import dis
 from types import FunctionType
@@ -12,7 +12,7 @@ _WITHIN_SUPER_CALL = ("PRECALL", "CALL", "LOAD_DEREF", "LOAD_FAST", "LOAD_FAST_B
 
 
 def readable(function: FunctionType, block_class: type | None) -> FunctionType:
-    """A copy of `function` for Numba. `block_class` is the class of its first argument, if that is a block."""
+    """A copy of `function` for Numba. `block_class` is that of its first argument, if that is a block."""
     code = function.__code__
     units, constants = bytearray(code.co_code), list(code.co_consts)
     instructions = list(dis.get_instructions(code))

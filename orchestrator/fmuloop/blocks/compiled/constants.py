@@ -1,6 +1,7 @@
 """Which Python objects compiled code may take as constants. Each must be one that `dependencies` covers."""
 
 import enum
+import inspect
 from types import ModuleType
 from typing import Any
 
@@ -8,15 +9,15 @@ import numpy as np
 from numba.core import ir
 from numba.core.registry import cpu_target
 
-from fmuloop.blocks.compiled.functions import SUBSTITUTES
-from fmuloop.blocks.compiled.values import Known, Operation, Unusable, symbol
+from fmuloop.blocks.compiled.functions import C_FUNCTIONS, SUBSTITUTES
+from fmuloop.blocks.compiled.values import Known, Operation, Unusable, c_function, symbol
 from fmuloop.blocks.dependencies import MOST_ITEMS, is_library, is_namespace, namespace_of, python_function
 from fmuloop.blocks.layout import LONGEST_SEQUENCE
 
 UNKNOWN: Any = object()
 
 _STEADY_LIBRARIES = ("math", "cmath", "numpy", "scipy", "operator", "sys", "builtins")
-_NUMBERS = (float, bool, complex, np.number, np.bool_, type(None), type(...))
+_AS_THEY_ARE = (float, bool, complex, np.bool_, type(None), type(...), Known)
 
 
 def attribute(owner: Any, name: str) -> Any:
@@ -50,13 +51,19 @@ def item(owner: Any, key: Any) -> Any:
 
 def translate(unit: Any, value: Any) -> Any:
     """What stands for `value` in compiled code."""
-    if isinstance(value, (*_NUMBERS, Known)) or (isinstance(value, int) and abs(value) < 2**63):
-        return value.value if isinstance(value, enum.Enum) else value
-    if isinstance(value, str | enum.Enum):
+    if isinstance(value, enum.Enum):
+        return int(value) if isinstance(value, int) else symbol(value)
+    if (
+        type(value) in _AS_THEY_ARE
+        or isinstance(value, np.number)
+        or (type(value) is int and abs(value) < 2**63)
+    ):
+        return value
+    if type(value) is str:
         return symbol(value)
     if type(value) is np.ndarray and value.dtype.kind in "biufc":
         return np.array(value, order="C")
-    if isinstance(value, tuple | list | frozenset) and len(value) <= LONGEST_SEQUENCE:
+    if (isinstance(value, tuple) or type(value) in (list, frozenset)) and len(value) <= LONGEST_SEQUENCE:
         items = [unit.constant(member) for member in value]
         if type(value) is tuple and all(new is old for new, old in zip(items, value, strict=True)):
             return value
@@ -65,6 +72,8 @@ def translate(unit: Any, value: Any) -> Any:
         return Known(Operation(function.__name__, unit.planner(function)))
     if is_library(value) and value in SUBSTITUTES:
         return Known(Operation(value.__name__, unit.substitute_planner(value)))
+    if is_library(value) and value in C_FUNCTIONS:
+        return Known(c_function(C_FUNCTIONS[value], len(inspect.signature(value).parameters)))
     return value if _numba_may_use(value) else Known(Unusable(_refusal(value)))
 
 

@@ -1,29 +1,36 @@
-"""Python that is compiled in the place of NumPy's functions, where Numba lacks them or needs BLAS for them.
+"""Python that is compiled in the place of NumPy's functions, where Numba lacks them or needs BLAS.
 
 Only Numba runs this code. It has no annotations, as each function serves many types.
 """
 # mypy: allow-untyped-defs, allow-untyped-calls
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba import types
 
 
 def fill(field, value):
-    items = field.ravel()
-    for index in range(items.size):
-        items[index] = value
+    for index in range(field.size):
+        field.flat[index] = value
 
 
 def copy_contiguous(field, source):
     # Two contiguous views of one field that have its shape are the field itself, so they cannot half overlap.
     if field.shape != source.shape:
         raise ValueError
-    items, source_items = field.ravel(), source.ravel()
-    for index in range(items.size):
-        items[index] = source_items[index]
+    for index in range(field.size):
+        field.flat[index] = source.flat[index]
+
+
+def copy_into_slice(array, where, source):
+    # Numba's own takes two seconds to compile, nearly all for its error message.
+    target, values = array[where], source.copy()
+    if values.size != target.size and values.size != 1:
+        raise ValueError
+    for index in range(target.size):
+        target[index] = values[min(index, values.size - 1)]
 
 
 def copy_strided(field, source):
@@ -65,6 +72,10 @@ def _clip_scalar(a, a_min, a_max):
 
 
 def _clip_array(a, a_min, a_max):
+    if a_min is None:
+        return np.minimum(a, a_max)
+    if a_max is None:
+        return np.maximum(a, a_min)
     return np.minimum(np.maximum(a, a_min), a_max)
 
 
@@ -98,6 +109,22 @@ def _norm(x):
     for item in x.flat:
         total += item.real * item.real + item.imag * item.imag
     return math.sqrt(total)
+
+
+def _norms(x, axis):
+    if not -2 <= axis < 2:
+        raise ValueError
+    if axis % 2:
+        return np.array([_norm(x[row]) for row in range(x.shape[0])])
+    return np.array([_norm(x[:, column]) for column in range(x.shape[1])])
+
+
+def _outer(a, b):
+    return a[:, None] * b
+
+
+def _is_close(a, b, *, rel_tol=1e-9, abs_tol=0.0):
+    return a == b or abs(a - b) <= max(rel_tol * max(abs(a), abs(b)), abs_tol) < math.inf
 
 
 def _solve_matrix(a, b):
@@ -144,26 +171,38 @@ def _divide(a, b):
     return a / b
 
 
-def _ranks(arguments: list[Any]) -> tuple[int, ...]:
-    return tuple(kind.ndim if isinstance(kind, types.Array) else 0 for kind in arguments)
+def _clip(ranks: tuple[int, ...], names: set[str]) -> Any:
+    return _clip_array if any(ranks) else _clip_scalar
 
 
-_PRODUCTS = {(1, 1): _vector_vector, (2, 1): _matrix_vector, (1, 2): _vector_matrix, (2, 2): _matrix_matrix}
+def _product(ranks: tuple[int, ...], names: set[str]) -> Any:
+    products: dict[Any, Any] = {
+        (1, 1): _vector_vector,
+        (2, 1): _matrix_vector,
+        (1, 2): _vector_matrix,
+        (2, 2): _matrix_matrix,
+    }
+    return products.get(ranks)
 
 
-def _choose_clip(arguments: list[Any]) -> Any:
-    if not any(_ranks(arguments)):
-        return _clip_scalar
-    return _clip_array if len(arguments) == 3 and types.none not in arguments else None
-
-
-SUBSTITUTES: dict[Any, Any] = {
-    np.clip: _choose_clip,
-    np.dot: lambda arguments: _PRODUCTS.get(_ranks(arguments)),
-    np.matmul: lambda arguments: _PRODUCTS.get(_ranks(arguments)),
-    np.divide: lambda arguments: _divide,
-    np.linalg.norm: lambda arguments: _norm if _ranks(arguments) in ((1,), (2,)) else None,
-    np.linalg.solve: lambda arguments: {(2, 1): _solve_vector, (2, 2): _solve_matrix}.get(_ranks(arguments)),
-    np.linalg.inv: lambda arguments: _inverse if _ranks(arguments) == (2,) else None,
+SUBSTITUTES: dict[Any, Callable[[tuple[int, ...], set[str]], Any]] = {
+    math.isclose: lambda ranks, names: _is_close,
+    np.clip: _clip,
+    np.divide: lambda ranks, names: _divide,
+    np.dot: _product,
+    np.matmul: _product,
+    np.outer: lambda ranks, names: _outer if ranks == (1, 1) else None,
+    np.linalg.inv: lambda ranks, names: _inverse,
+    np.linalg.norm: lambda ranks, names: _norms if ranks == (2, 0) and "axis" in names else _norm,
+    np.linalg.solve: lambda ranks, names: _solve_vector if ranks == (2, 1) else _solve_matrix,
 }
-"""For each function, what chooses its substitute from the arguments' types. None leaves it to Numba."""
+"""For each function, what chooses its substitute from the arguments' dimensions and the keywords."""
+
+C_FUNCTIONS = {
+    math.cbrt: "cbrt",
+    math.exp2: "exp2",
+    math.fmod: "fmod",
+    math.gamma: "tgamma",
+    math.remainder: "remainder",
+}
+"""Those of real numbers that are called in the C library directly."""

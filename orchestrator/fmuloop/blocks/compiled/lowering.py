@@ -1,4 +1,4 @@
-"""Numba's code generation, with our own calls and attributes, and the checks that Python makes and Numba omits."""
+"""Numba's code generation, with our calls and attributes, and the checks that only Python would make."""
 
 import math
 import operator
@@ -17,39 +17,32 @@ from fmuloop.blocks.compiled.block_type import BlockType
 from fmuloop.blocks.compiled.values import Operation, fail_if
 
 _PARTIAL_FUNCTIONS = {
-    getattr(math, name)
-    for name in [
-        "acos",
-        "acosh",
-        "asin",
-        "atanh",
-        "cos",
-        "cosh",
-        "exp",
-        "expm1",
-        "gamma",
-        "log",
-        "log10",
-        "log1p",
-        "log2",
-        "pow",
-        "sin",
-        "sinh",
-        "sqrt",
-        "tan",
-    ]
-} | {pow}
+    *(math.acos, math.acosh, math.asin, math.atanh, math.cos, math.cosh, math.sin, math.sinh, math.tan),
+    *(math.exp, math.expm1, math.log, math.log10, math.log1p, math.log2, math.pow, math.sqrt, pow),
+}
 _ROUNDINGS = {int, round, math.floor, math.ceil, math.trunc}
 _OVERFLOWS = {operator.add: "sadd", operator.sub: "ssub", operator.mul: "smul"}
 
 
 class _CheckedLower(Lower):  # type: ignore[misc]
     def lower_inst(self, statement: Any) -> None:
-        if isinstance(statement, ir.SetItem):
-            self._check_list_index(statement.target, statement.index)
-        elif isinstance(statement, ir.StaticSetItem):
-            self._check_list_index(statement.target, statement.index_var)
+        if isinstance(statement, ir.SetItem | ir.StaticSetItem):
+            index = statement.index if isinstance(statement, ir.SetItem) else statement.index_var
+            if index is not None and self._copied_into_slice(statement.target, index, statement.value):
+                return
+            self._check_list_index(statement.target, index)
         super().lower_inst(statement)
+
+    def _copied_into_slice(self, *variables: Any) -> bool:
+        """Lower `array[index] = source` ourselves, if it is one row of values into a slice or a row."""
+        array, index, source = kinds = [self.typeof(variable.name) for variable in variables]
+        if not (isinstance(array, types.Array) and isinstance(source, types.Array) and source.ndim == 1):
+            return False
+        if not isinstance(index, {1: types.SliceType, 2: types.Integer}.get(array.ndim, ())):
+            return False
+        plan = self.library.unit.planner(functions.copy_into_slice)(kinds, {})
+        plan.emit(self, [self.loadvar(variable.name) for variable in variables])
+        return True
 
     def lower_expr(self, result: Any, expression: Any) -> Any:
         if expression.op == "getattr" and isinstance(block := self.typeof(expression.value.name), BlockType):
@@ -69,9 +62,13 @@ class _CheckedLower(Lower):  # type: ignore[misc]
         reals = self._reals(expression.args)
         if function in _ROUNDINGS and len(expression.args) == len(reals) == 1:
             self.check_fits_integer(reals[0])
+        symbols, libraries = len(self.module.globals), len(self.library._linking_libraries)
         value = super().lower_call(result, expression)
+        declared = list(self.module.globals)[symbols:]
+        linked = [library.get_llvm_str for library in self.library._linking_libraries[libraries:]]
+        self.library.unit.references.append((expression.loc, [declared.__repr__, *linked]))
         if function in _PARTIAL_FUNCTIONS and result == types.float64:
-            self._check_finite(value, reals)
+            self.check_finite(value, reals)
         return value
 
     def _call_operation(self, callee: Operation, result: Any, expression: Any) -> Any:
@@ -98,7 +95,7 @@ class _CheckedLower(Lower):  # type: ignore[misc]
             self._check_overflow(function, *(self._cast_var(operand, kind) for operand in operands))
         value = super().lower_binop(result, expression, function)
         if function is operator.pow and result == types.float64:
-            self._check_finite(value, self._reals(operands))
+            self.check_finite(value, self._reals(operands))
         return value
 
     def _reals(self, variables: Any) -> list[Any]:
@@ -107,7 +104,7 @@ class _CheckedLower(Lower):  # type: ignore[misc]
     def _magnitude(self, value: Any) -> Any:
         return self.builder.call(self.module.declare_intrinsic("llvm.fabs", [value.type]), [value])
 
-    def _check_finite(self, value: Any, arguments: list[Any]) -> None:
+    def check_finite(self, value: Any, arguments: list[Any]) -> None:
         """Fail on a NaN that came from no NaN, and on an infinity that came from no infinity."""
         builder, infinity = self.builder, value.type(math.inf)
         with cgutils.if_unlikely(builder, builder.fcmp_unordered("==", self._magnitude(value), infinity)):

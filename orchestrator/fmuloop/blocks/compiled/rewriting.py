@@ -1,4 +1,4 @@
-"""A Numba pass that rewrites a function before its types are inferred, so that it means what it does in Python."""
+"""A Numba pass that rewrites a function before it is typed, so that it means what it does in Python."""
 
 import operator
 from collections.abc import Iterator
@@ -36,7 +36,7 @@ class Rewrite(FunctionPass):  # type: ignore[misc]
 
 
 def _simplify_raises(blocks: dict[int, Any]) -> None:
-    """Raise as soon as nothing else can follow. The message is left to the replay; Numba could not build it."""
+    """Raise as soon as nothing else can follow. The replay gives the message, which Numba could not."""
     doomed: set[int] = set()
     for label in reversed(ir_utils.find_topo_order(blocks)):
         last = blocks[label].terminator
@@ -87,8 +87,22 @@ class _Rewriter:
             yield statement
         elif getattr(statement.value, "op", None) in ("binop", "inplace_binop"):
             yield from self._rewrite_operator(statement)
+        elif (owner := self._owner_of_dot(statement.value)) is not None:
+            yield from self._call(
+                self.unit.constant(np.dot), [owner, *statement.value.args], statement.target
+            )
         else:
             yield statement
+
+    def _owner_of_dot(self, node: Any) -> Any:
+        """The `a` of a call `a.dot(b)`, which Numba would send to BLAS."""
+        if getattr(node, "op", None) != "call" or node.kws or node.vararg:
+            return None
+        [callee, *others] = self.definitions[node.func.name] or [None]
+        if others or getattr(callee, "op", None) != "getattr" or callee.attr != "dot":
+            return None
+        is_other = node.func.name in self.known or isinstance(self.known.get(callee.value.name), BlockType)
+        return None if is_other else callee.value
 
     def _evaluate(self, node: Any) -> Any:
         if isinstance(node, ir.Const | ir.Global | ir.FreeVar):

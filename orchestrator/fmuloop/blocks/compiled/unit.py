@@ -1,9 +1,10 @@
 """Compile a block's `step`, and every function that it reaches, into one piece of object code.
 
-Each function is typed once for each set of argument types, and goes into one shared library that LLVM optimises at
-the end. Nothing is kept from one block to the next, so nothing can be stale.
+Each function is typed once for each set of argument types, and goes into one library that LLVM optimises
+at the end. Nothing is kept from one block to the next, so nothing can be stale.
 """
 
+import ctypes.util
 import inspect
 import re
 import warnings
@@ -26,14 +27,18 @@ from fmuloop.blocks.compiled.values import CLOSE, OPEN, Known, Operation, Plan, 
 from fmuloop.blocks.layout import HEADER_BYTES, Constant, Form, Record
 from fmuloop.blocks.tracebacks import NotCompilableError, is_installed, is_ours, quote
 from fmuloop.native.compiler import NotRelocatableError, emit_entry
+from fmuloop.native.loader import imported_symbols
 
 Planner = Callable[[list[Any], dict[str, Any]], Plan]
 
 _LONGEST_REASON = 160
 
 
-def compile_step(record: Record, *, generic_cpu: bool = False) -> bytes:
-    """Object code for `int32 entry(void* memory, double t, double dt)`. Raises `NotCompilableError`."""
+def compile_step(record: Record, *, standalone: bool = False) -> bytes:
+    """Object code for `int32 entry(void* memory, double t, double dt)`. Raises `NotCompilableError`.
+
+    Standalone code runs on any processor of this architecture, and needs only the C library.
+    """
     with global_compiler_lock, warnings.catch_warnings(action="ignore", category=errors.NumbaWarning):
         cpu_target.target_context.refresh()
         unit = Unit()
@@ -44,13 +49,25 @@ def compile_step(record: Record, *, generic_cpu: bool = False) -> bytes:
 
         try:
             compiled = unit.compile(entry, (types.voidptr, types.float64, types.float64))
-            return emit_entry(compiled, generic_cpu=generic_cpu)
+            code = emit_entry(compiled, generic_cpu=standalone)
         except (errors.NumbaError, NotRelocatableError) as error:
             raise NotCompilableError(_reason(error)) from error
+    if standalone:
+        _refuse_numba_symbols(code, unit)
+    return code
+
+
+def _refuse_numba_symbols(code: bytes, unit: "Unit") -> None:
+    c_library = ctypes.CDLL(ctypes.util.find_library("m"))
+    for name in imported_symbols(code):
+        if not hasattr(c_library, name):
+            places = (loc for loc, sources in unit.references if any(name in text() for text in sources))
+            place = next((f", at {quote(loc.filename, loc.line)}" for loc in places), "")
+            raise NotCompilableError(f"it needs {name} from Numba's runtime{place}")
 
 
 def _emit_enter(lower: Any, values: list[Any]) -> Any:
-    """Take the snapshot that a replay starts from: the header's first two words say where to, and how much."""
+    """Take the snapshot for a replay: the header's first two words say where to, and how much."""
     builder, [memory], word = lower.builder, values, ir.IntType(64)
     header = builder.bitcast(memory, word.as_pointer())
     distance, size = (builder.load(builder.gep(header, [word(index)])) for index in range(2))
@@ -75,6 +92,8 @@ class Unit:
         self._library = cpu_target.target_context.codegen().create_library("block")
         self._library.unit = self  # how our passes, which Numba creates, reach it
         self._compiled: dict[tuple[FunctionType, tuple[Any, ...]], Any] = {}
+        self.references: list[tuple[Any, list[Callable[[], str]]]] = []
+        """For each call into Numba: its place, and what gives the text of the code that it brought in."""
         self._active: list[FunctionType] = []
         self._block_types: dict[Any, BlockType] = {}
         self._constants: dict[int, tuple[Any, Any]] = {}
@@ -100,8 +119,12 @@ class Unit:
 
     def substitute_planner(self, function: Any) -> Planner:
         def plan(arguments: list[Any], keywords: dict[str, Any]) -> Plan:
-            if substitute := functions.SUBSTITUTES[function]([*arguments, *keywords.values()]):
-                return self._plan_call(substitute, arguments, keywords)
+            ranks = tuple(getattr(kind, "ndim", 0) for kind in (*arguments, *keywords.values()))
+            try:
+                if substitute := functions.SUBSTITUTES[function](ranks, set(keywords)):
+                    return self._plan_call(substitute, arguments, keywords)
+            except errors.TypingError:
+                pass  # its message would speak of the substitute
             raise refusal(f"compiled code has no {function.__name__} for these arguments")
 
         return plan

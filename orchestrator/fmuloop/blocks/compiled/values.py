@@ -54,7 +54,7 @@ class Plan(NamedTuple):
 
     result: Any
     emit: Callable[[Any, list[Any]], Any]
-    """Takes the lowering and the arguments' values: the receiver if any, the positional ones, the named ones."""
+    """Takes the lowering and the arguments' values: the receiver if any, the positional, the named."""
 
 
 class Operation(types.Callable, types.Opaque):  # type: ignore[misc]
@@ -77,6 +77,29 @@ class Operation(types.Callable, types.Opaque):  # type: ignore[misc]
 
     def get_impl_key(self, signature: Any) -> Any:
         raise refusal("compiled code cannot pass a function to this one")
+
+
+def c_function(name: str, count: int) -> Operation:
+    """A function of the C library, from `count` reals to one."""
+
+    def plan(arguments: list[Any], keywords: dict[str, Any]) -> Plan:
+        if (
+            keywords
+            or [isinstance(kind, types.Float | types.Integer) for kind in arguments] != [True] * count
+        ):
+            raise refusal(f"{name} takes {count} real numbers")
+
+        def emit(lower: Any, values: list[Any]) -> Any:
+            pairs = zip(values, arguments, strict=True)
+            reals = [lower.context.cast(lower.builder, value, kind, types.float64) for value, kind in pairs]
+            signature = ir.FunctionType(ir.DoubleType(), [ir.DoubleType()] * count)
+            result = lower.builder.call(cgutils.get_or_insert_function(lower.module, signature, name), reals)
+            lower.check_finite(result, reals)
+            return result
+
+        return Plan(types.float64, emit)
+
+    return Operation(name, plan)
 
 
 class Unusable(types.Opaque):  # type: ignore[misc]
