@@ -8,13 +8,19 @@ from fmuloop.errors import FmuloopError, InputError, RunError
 if TYPE_CHECKING:
     from fmuloop.blocks.api import Array, Block, ComplexArray, Input, IntArray, Output, State, field
     from fmuloop.experiment import Experiment
+    from fmuloop.frequency.api import Bode, bode
     from fmuloop.result import Result, Results, RunFailedError
+    from fmuloop.sweep.api import Sweep, run_sweep
+    from fmuloop.tuning.api import Tuning, tune
 
 __version__ = "0.1.0"
 
 # Each name is imported when first used: a controller file needs none of the master, and `--help` nothing.
 _HOMES = {
     "Experiment": "experiment",
+    **dict.fromkeys(["run_sweep", "Sweep"], "sweep.api"),
+    **dict.fromkeys(["tune", "Tuning"], "tuning.api"),
+    **dict.fromkeys(["bode", "Bode"], "frequency.api"),
     **dict.fromkeys(["Result", "Results", "RunFailedError"], "result"),
     **dict.fromkeys(
         ["Array", "Block", "ComplexArray", "Input", "IntArray", "Output", "State", "field"], "blocks.api"
@@ -24,6 +30,7 @@ _HOMES = {
 __all__ = [
     "Array",
     "Block",
+    "Bode",
     "ComplexArray",
     "Experiment",
     "FmuloopError",
@@ -36,7 +43,12 @@ __all__ = [
     "RunError",
     "RunFailedError",
     "State",
+    "Sweep",
+    "Tuning",
+    "bode",
     "field",
+    "run_sweep",
+    "tune",
 ]
 
 

@@ -84,5 +84,7 @@ class Sensor(Table):
     quantisation: Quantity = 0.0
     encoder: Annotated[int, Field(gt=0)] | None = None
     """Counts a revolution."""
+    inject: str | None = None
+    """A signal that is added to the measured value."""
     sample_time: Quantity | None = None
     delay: Delay = 0

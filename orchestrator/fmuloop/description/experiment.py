@@ -67,6 +67,7 @@ class Description(Table):
     # Validated by the commands of these names.
     sweep: dict[str, Any] | None = None
     tune: dict[str, Any] | None = None
+    bode: dict[str, Any] | None = None
 
     @model_validator(mode="after")
     def _names_are_distinct(self) -> Self:

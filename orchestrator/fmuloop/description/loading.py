@@ -3,13 +3,15 @@
 import re
 import tomllib
 from pathlib import Path
+from typing import Any
 
 from fmuloop.description.experiment import FORMAT_VERSION
-from fmuloop.description.overrides import Document
-from fmuloop.errors import InputError, suggest
+from fmuloop.description.overrides import Document, overridden
+from fmuloop.errors import InputError, located, suggest
 from fmuloop.files import STUDIES
 
 MOST_BYTES = 20_000_000
+PATH_KEYS = ("block", "fmu", "modelica", "libraries", "file")
 
 
 def studies() -> dict[str, Path]:
@@ -23,13 +25,47 @@ def find_experiment(name: str | Path) -> Path:
         (path / top).is_file() for top in ("modelDescription.xml", "SystemStructure.ssd")
     ):
         return path
-    if str(name) in studies():
-        return studies()[str(name)]
+    shipped = {file.stem: file for file in STUDIES.glob("*/*.toml")} | studies()
+    if str(name) in shipped:
+        return shipped[str(name)]
     nearby = [str(file) for file in path.parent.glob("*.toml")]
-    raise InputError(f"{name}: there is no such file or study. {suggest(str(name), [*nearby, *studies()])}")
+    raise InputError(f"{name}: there is no such file or study. {suggest(str(name), [*nearby, *shipped])}")
 
 
-def read_document(path: Path) -> Document:
+def read_document(path: Path, derived: tuple[Path, ...] = ()) -> Document:
+    """A file with `base` is that experiment, overridden by the file's other keys."""
+    document = _read_toml(path)
+    if "base" not in document:
+        return document
+    name = str(document.pop("base"))
+    with located("base"):
+        base = find_experiment(path.parent / name if (path.parent / name).is_file() else name).resolve()
+        if base in derived:
+            raise InputError(f"{name} is its own base. Break the circle.")
+        with located(name):
+            inherited = _anchored(read_document(base, (*derived, base)), base.parent, "")
+    return overridden(inherited, document)
+
+
+def _anchored(node: Any, directory: Path, key: str) -> Any:
+    """The same table, with the files that it names no longer relative to `directory`."""
+    if "parameters" in key.split("."):
+        return node
+    if isinstance(node, dict):
+        return {name: _anchored(value, directory, name) for name, value in node.items()}
+    if isinstance(node, list):
+        return [_anchored(item, directory, key) for item in node]
+    if isinstance(node, str) and (kind := key.rpartition(".")[2]) in PATH_KEYS:
+        file = node.rpartition(":")[0] if kind == "block" else node
+        return (
+            str(directory / node)
+            if (directory / file).exists() and (kind != "block" or file.endswith(".py"))
+            else node
+        )
+    return node
+
+
+def _read_toml(path: Path) -> Document:
     if path.stat().st_size > MOST_BYTES:
         raise InputError(f"the file is over {MOST_BYTES // 10**6} MB. Put long signals in CSV files.")
     try:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from fmuloop.description.components import CONTROLLER_SOURCES, PLANT_SOURCES
+from fmuloop.description.experiment import Scaling
 from fmuloop.description.signals import SHAPES
 from fmuloop.errors import InputError, located, suggest
 
@@ -13,7 +14,7 @@ Document = dict[str, Any]
 # Giving an entry one of these keys takes the others away: `controllers.speed.fmu` replaces its block.
 ALTERNATIVES = {"plants": PLANT_SOURCES, "controllers": CONTROLLER_SOURCES, "signals": SHAPES}
 NAMED_TABLES = ("plants", "controllers", "sensors", "signals", "metrics")
-REMOVABLE = ("plants", "controllers", "sensors", "connections", "metrics")
+REMOVABLE = ("plants", "controllers", "sensors", "scaling", "metrics")
 
 
 def parse_value(text: str) -> Any:
@@ -65,10 +66,10 @@ def _assigned(node: Any, steps: list[str], value: Any, above: list[str], *, merg
         table = {
             name: kept for name, kept in table.items() if name == key or name not in ALTERNATIVES[above[0]]
         }
-    if value is False and not rest and above and above[0] in REMOVABLE and key in table:
-        if len(above) == 1 or above[0] == "connections":
-            del table[key]
-            return table
+    is_entry = above[:1] == ["connections"] or (len(above) == 1 and above[0] in REMOVABLE)
+    if value is False and is_entry and not rest and key in table:
+        del table[key]
+        return table
     table[key] = _assigned(table.get(key), rest, value, [*above, key], merge=merge)
     return table
 
@@ -80,4 +81,7 @@ def _split_key(table: Document, steps: list[str], above: list[str]) -> tuple[str
             return key, steps[length:]
     if above[-1:] in (["connections"], ["parameters"]):
         return ".".join(steps), []
+    if above == ["scaling"] and len(steps) > 1:
+        length = len(steps) - (steps[-1] in Scaling.model_fields)
+        return ".".join(steps[:length]), steps[length:]
     return steps[0], steps[1:]

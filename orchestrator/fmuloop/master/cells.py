@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from fmuloop.master.layout import Cell, Fault, Link, Monitor, Number
-from fmuloop.native.intrinsics import inlined, kernel, peek, poke
+from fmuloop.native.intrinsics import peek, poke
+from fmuloop.native.kernels import inlined, kernel
 
 
 @kernel

@@ -5,7 +5,8 @@ import numpy as np
 from fmuloop.master.cells import halt
 from fmuloop.master.fmi import DISCARD, check, handle_event, note_termination, reply_address
 from fmuloop.master.layout import Fault, Fmu
-from fmuloop.native.intrinsics import call, kernel, peek
+from fmuloop.native.intrinsics import call, peek
+from fmuloop.native.kernels import kernel
 
 LAST_SUCCESSFUL_TIME, TERMINATED = 2, 3  # kinds of FMI 2 status
 MOST_RETURNS_WITHOUT_PROGRESS = 1000

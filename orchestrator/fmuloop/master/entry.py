@@ -13,10 +13,10 @@ from fmuloop.progress import progress_bar
 def _compile() -> bytes:
     with progress_bar("Compiling the master loop, once"):
         from fmuloop.master.loop import run
-        from fmuloop.native.compiler import compile_entry
         from fmuloop.native.intrinsics import StructType
+        from fmuloop.native.kernels import compile_kernels
 
-        return compile_entry(run, [StructType(System)])
+        return compile_kernels(run, StructType(System))
 
 
 @functools.cache

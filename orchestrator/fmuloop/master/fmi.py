@@ -6,7 +6,8 @@ import numpy as np
 
 from fmuloop.master.cells import halt
 from fmuloop.master.layout import Fault, Fmu, Transfer
-from fmuloop.native.intrinsics import call, inlined, kernel, peek
+from fmuloop.native.intrinsics import call, peek
+from fmuloop.native.kernels import inlined, kernel
 from fmuloop.native.structs import Floats
 
 WARNING, DISCARD, ERROR = 1, 2, 3

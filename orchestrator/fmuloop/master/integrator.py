@@ -3,66 +3,20 @@
 import math
 
 from fmuloop.master.cells import halt
+from fmuloop.master.crossings import EPSILON, stop_at_crossing
 from fmuloop.master.fmi import (
     check,
-    crosses_zero,
     handle_event,
     note_termination,
     reply_address,
 )
-from fmuloop.master.layout import Fault, Fmu, Solver
+from fmuloop.master.layout import Fault, Fmu
 from fmuloop.master.stepper import ATTEMPTS_BETWEEN_REVIEWS, accept, attempt, review_method
-from fmuloop.native.intrinsics import call, inlined, kernel
-from fmuloop.native.structs import Floats
+from fmuloop.native.intrinsics import call
+from fmuloop.native.kernels import inlined, kernel
 
-EPSILON = 2.0**-52
 MOST_STEPS_IN_A_SPAN = 2_000_000
 MOST_CROWDED_EVENTS = 2000
-EVENT_RESOLUTION = 1e-10  # of the step in which the event fell
-
-
-@inlined
-def _copy(source: Floats, target: Floats) -> None:
-    for index in range(len(target)):
-        target[index] = source[index]
-
-
-@kernel
-def _earliest_crossing(solver: Solver) -> float:
-    """Where, as a share of the bracket, straight lines put the first zero."""
-    share = 1.0
-    for index in range(len(solver.indicators)):
-        early, late = solver.indicators[index], solver.late_indicators[index]
-        if (early > 0) != (late > 0):
-            share = min(share, early / (early - late))
-    return share
-
-
-@kernel
-def _locate_event(fmu: Fmu, late: float) -> float:
-    """Shorten the trial step until it ends just past the first zero crossing, and return that time.
-
-    Each probe is a real step, so the state at the event is as accurate as any other. Every other probe
-    bisects, since many FMUs' indicators are only signs.
-    """
-    solver, early = fmu.solver, fmu.time
-    resolution = EVENT_RESOLUTION * (late - early) + 4 * EPSILON * abs(late)
-    _copy(solver.trial_indicators, solver.late_indicators)
-    bisect = False
-    while late - early > 2 * resolution:
-        share = 0.5 if bisect else _earliest_crossing(solver)
-        probe = min(max(early + share * (late - early), early + resolution), late - resolution)
-        if attempt(fmu, probe, False) < math.inf and crosses_zero(fmu):
-            late = probe
-            _copy(solver.trial_indicators, solver.late_indicators)
-        else:
-            early = probe
-            for index in range(len(solver.indicators)):
-                if (solver.indicators[index] > 0) == (solver.trial_indicators[index] > 0):
-                    solver.indicators[index] = solver.trial_indicators[index]
-        bisect = not bisect
-    attempt(fmu, late, False)
-    return late
 
 
 @kernel
@@ -122,16 +76,13 @@ def _step_towards(fmu: Fmu, target: float, span: float, is_sampled: bool) -> Non
     if is_limited:
         end = fmu.time + (target - fmu.time) / math.ceil((target - fmu.time) / solver.step)
     is_sampled &= not is_limited
-    error = attempt(fmu, end, is_sampled)
+    error = attempt(fmu, end, not is_limited, is_sampled)
     if is_limited or error > 1:
         _resize(fmu, end - fmu.time, error, span)
     if error <= 1:
         if len(solver.indicators):
-            if crosses_zero(fmu):
-                end = _locate_event(fmu, end)
-                fmu.event_is_pending = True
-            else:
-                _copy(solver.trial_indicators, solver.indicators)
+            whole_step, end = end, stop_at_crossing(fmu, end)
+            is_sampled &= end == whole_step
         accept(fmu, end)
         fmu.outputs_are_current = is_sampled
         if fmu.functions.completed_step:

@@ -149,7 +149,7 @@ class Solver(Struct):
     slope_is_current: bool
     indicators: Floats
     trial_indicators: Floats
-    late_indicators: Floats
+    step_end: Floats  # the states there, while `trial` looks for an event inside the step
     newton: Newton
     methods: list[Method]
     method: Method

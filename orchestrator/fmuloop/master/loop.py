@@ -9,10 +9,10 @@ from fmuloop.master.integrator import integrate
 from fmuloop.master.layout import NEVER, Controller, Fault, Fmu, Number, Pulse, Reading, Stage, System
 from fmuloop.master.pwm import switch_legs
 from fmuloop.master.waveforms import signal_value
-from fmuloop.native.intrinsics import call, inlined, kernel, peek, poke
+from fmuloop.native.intrinsics import call, peek, poke
+from fmuloop.native.kernels import inlined, kernel
 
 
-@kernel
 def run(system: System) -> None:
     """Go on until the run ends, or the pause, the recorder's capacity or the allowed work is reached.
 

@@ -4,7 +4,7 @@ import math
 
 from fmuloop.master.fmi import evaluate
 from fmuloop.master.layout import Fmu, Newton
-from fmuloop.native.intrinsics import kernel
+from fmuloop.native.kernels import kernel
 from fmuloop.native.structs import Floats
 
 MOST_ITERATIONS = 8

@@ -2,7 +2,7 @@
 
 from fmuloop.master.cells import propagate
 from fmuloop.master.layout import Modulator
-from fmuloop.native.intrinsics import inlined
+from fmuloop.native.kernels import inlined
 
 
 @inlined

@@ -5,11 +5,12 @@ import math
 from fmuloop.master.fmi import evaluate
 from fmuloop.master.layout import Fmu, Solver
 from fmuloop.master.newton import solve, solve_stage, update_jacobian
-from fmuloop.native.intrinsics import inlined, kernel
+from fmuloop.native.kernels import inlined, kernel
 from fmuloop.native.structs import Floats
 
 ATTEMPTS_BETWEEN_REVIEWS = 32
 LONGEST_TRIAL_GAP = 4096
+FAST_MODE_FACTOR = 16  # what is really left of a very fast mode, over the once-filtered estimate
 
 
 @inlined
@@ -50,7 +51,23 @@ def _implicit_stage(fmu: Fmu, stage: int, time: float, step: float, slope: Float
 
 
 @kernel
-def attempt(fmu: Fmu, end: float, is_sampled: bool) -> float:
+def _filter_errors(solver: Solver, is_last: bool) -> None:
+    """Discount the fast modes, which the method damps but its embedded solution does not.
+
+    What a step leaves of them matters only if no other follows before the plant is looked at.
+    """
+    errors, once = solver.errors, solver.newton.correction
+    solve(solver.newton, errors)
+    for index in range(len(errors)):
+        once[index] = errors[index]
+    solve(solver.newton, errors)
+    if is_last:
+        for index in range(len(errors)):
+            errors[index] += FAST_MODE_FACTOR * (once[index] - errors[index])
+
+
+@kernel
+def attempt(fmu: Fmu, end: float, is_last: bool, is_sampled: bool) -> float:
     """Try a step to `end`, leaving the FMU and `solver.trial` there. An error up to 1 is acceptable."""
     solver, method = fmu.solver, fmu.solver.method
     step, last = end - fmu.time, method.stages - 1
@@ -68,11 +85,7 @@ def attempt(fmu: Fmu, end: float, is_sampled: bool) -> float:
         first += stage
     _combine(solver, method.error_weights, step, 0.0, solver.errors)
     if method.diagonal:
-        # The embedded solution does not damp fast modes, so its error is filtered. What is left of them
-        # after a step that nobody samples is damped once more by the next.
-        solve(solver.newton, solver.errors)
-        if not is_sampled:
-            solve(solver.newton, solver.errors)
+        _filter_errors(solver, is_last)
         if not evaluate(fmu, end, solver.trial, solver.slopes[last * len(solver.states) :], is_sampled):
             return math.inf
     return _relative_error(solver)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fmuloop.master.layout import Shape, Signal, Term
-from fmuloop.native.intrinsics import inlined, kernel
+from fmuloop.native.kernels import inlined, kernel
 
 # A breakpoint that rounding has put just after an instant belongs to that instant.
 ROUNDING = 1e-13

@@ -1,10 +1,10 @@
 """What the master's compiled code needs beyond plain Numba: structs, raw memory, and calls by address."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any
 
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.core import imputils
 from numba.core.typing import templates
 from numba.extending import intrinsic, models, register_model
@@ -12,21 +12,8 @@ from numba.np.arrayobj import populate_array
 
 from fmuloop.native.structs import WORD, Member, Struct
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-
 _WORD_TYPE = ir.IntType(64)
 _NUMBERS = {float: types.float64, int: types.int64, bool: types.boolean}
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-
-
-def kernel(function: Function) -> Function:
-    """Compile a function that allocates nothing and that only compiled code calls."""
-    return cast(Function, njit(**_OPTIONS)(function))
-
-
-def inlined(function: Function) -> Function:
-    """A kernel so small or so hot that a call to it would cost more than its work."""
-    return cast(Function, njit(forceinline=True, **_OPTIONS)(function))
 
 
 class StructType(types.Type):  # type: ignore[misc]

@@ -1,7 +1,7 @@
 """Structures that Python builds and compiled code works on, through one pointer and with no copying."""
 
-import ctypes
-from dataclasses import dataclass
+from array import array
+from struct import pack_into, unpack_from
 from typing import Any, ClassVar, get_args, get_origin, get_type_hints
 
 import numpy as np
@@ -13,37 +13,51 @@ Ints = NDArray[np.int64]
 WORD = 8
 
 
-@dataclass(frozen=True)
 class Member:
-    """One field: a number or a pointer in one word, or a sequence as a pointer and a length."""
+    """An integer or a Boolean field, and the base of the other kinds."""
 
-    name: str
-    word: int
-    item: type
-    is_sequence: bool
+    is_sequence = False
 
-    def __get__(self, struct: "Struct | None", owner: type) -> Any:
-        if struct is None:
-            return self
-        if self.is_sequence or issubclass(self.item, Struct):
-            return struct.referents[self.name][0]
-        return struct.floats[self.word] if self.item is float else self.item(struct.words[self.word])
+    def __init__(self, word: int, item: type) -> None:
+        self.word, self.item = word, item
+
+    def __get__(self, struct: "Struct", owner: type) -> Any:
+        return self.item(struct.words[self.word])
 
     def __set__(self, struct: "Struct", value: Any) -> None:
-        if self.is_sequence:
-            if issubclass(self.item, Struct):
-                items = np.array([item.pointer for item in value], np.int64)
-            else:
-                items = value = np.ascontiguousarray(value, self.item).reshape(-1)
-            struct.referents[self.name] = (value, items)
-            struct.words[self.word], struct.words[self.word + 1] = items.ctypes.data, items.size
-        elif issubclass(self.item, Struct):
-            struct.referents[self.name] = (value,)
-            struct.words[self.word] = value.pointer
-        elif self.item is float:
-            struct.floats[self.word] = value
+        struct.words[self.word] = value
+
+
+class _Float(Member):
+    def __get__(self, struct: "Struct", owner: type) -> Any:
+        return unpack_from("d", struct.words, WORD * self.word)[0]
+
+    def __set__(self, struct: "Struct", value: Any) -> None:
+        pack_into("d", struct.words, WORD * self.word, value)
+
+
+class _Pointer(Member):
+    def __get__(self, struct: "Struct", owner: type) -> Any:
+        return struct.referents[self.word]
+
+    def __set__(self, struct: "Struct", value: Any) -> None:
+        struct.referents[self.word], struct.words[self.word] = value, value.pointer
+
+
+class _Sequence(_Pointer):
+    """A pointer and a length."""
+
+    is_sequence = True
+
+    def __set__(self, struct: "Struct", value: Any) -> None:
+        if self.item in (float, int):
+            value = np.ascontiguousarray(value, self.item)
+            address, length = value.ctypes.data, value.size
         else:
-            struct.words[self.word] = int(value)
+            pointers = struct.referents[self.word + 1] = array("q", [item.pointer for item in value])
+            address, length = pointers.buffer_info()
+        struct.referents[self.word] = value
+        struct.words[self.word], struct.words[self.word + 1] = address, length
 
 
 class Struct:
@@ -54,26 +68,29 @@ class Struct:
     """
 
     members: ClassVar[dict[str, Member]]
-    word_count: ClassVar[int]
+    _zeros: ClassVar[bytes]
 
     def __init_subclass__(cls) -> None:
-        cls.members, cls.word_count = {}, 0
+        cls.members, words = {}, 0
         for name, hint in get_type_hints(cls).items():
             if get_origin(hint) is ClassVar:
                 continue
             item = {Floats: float, Ints: int}.get(hint) or next(iter(get_args(hint)), hint)
-            cls.members[name] = member = Member(name, cls.word_count, item, is_sequence=item is not hint)
+            kind = {float: _Float, int: Member, bool: Member}.get(
+                hint, _Pointer if item is hint else _Sequence
+            )
+            cls.members[name] = member = kind(words, item)
             setattr(cls, name, member)
-            cls.word_count += 1 + member.is_sequence
+            words += 1 + member.is_sequence
+        cls._zeros = bytes(WORD * words)
 
     def __init__(self, **values: Any) -> None:
-        memory = (ctypes.c_char * (WORD * self.word_count))()
-        self.pointer = ctypes.addressof(memory)
-        self.words = memoryview(memory).cast("B").cast("q")
-        self.floats = memoryview(memory).cast("B").cast("d")
-        self.referents: dict[str, tuple[Any, ...]] = {}
+        self.words = array("q", self._zeros)
+        self.pointer = self.words.buffer_info()[0]
+        self.referents: dict[int, Any] = {}
+        members = self.members
         for name, value in values.items():
-            self.members[name].__set__(self, value)
+            members[name].__set__(self, value)
 
     def address_of(self, name: str) -> int:
         return self.pointer + WORD * self.members[name].word

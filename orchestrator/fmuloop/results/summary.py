@@ -88,7 +88,7 @@ class RunSummary(Record):
 
 class Summary(Record):
     format_version: int = FORMAT_VERSION
-    kind: Literal["run", "compare", "sweep"] = "run"
+    kind: Literal["run", "compare", "sweep", "tune", "bode"] = "run"
     title: str = ""
     command: str = ""
     experiment: dict[str, Any] = {}
@@ -98,3 +98,5 @@ class Summary(Record):
     runs: dict[str, RunSummary] = {}
     comparison: dict[str, Any] | None = None
     sweep: dict[str, Any] | None = None
+    tune: dict[str, Any] | None = None
+    bode: dict[str, Any] | None = None

@@ -11,7 +11,7 @@ from fmuloop.description.overrides import Document, overridden
 from fmuloop.errors import InputError, located, suggest
 from fmuloop.metrics import declared
 from fmuloop.system.plan import Plan
-from fmuloop.system.plants import level_names
+from fmuloop.system.plants import Built, level_names
 from fmuloop.toolchain.library import FAMILIES
 
 DEFAULT_RUN = "default"
@@ -27,6 +27,8 @@ class Case:
     """What a message about this case starts with."""
     scenario: str | None = None
     variant: str | None = None
+    built: Built | None = None
+    """FMUs already built from Modelica. Given this, a case takes them as they are, and adds any that it builds."""
 
     def description(self) -> Description:
         with located(self.label):
@@ -37,7 +39,7 @@ class Case:
         description, scenario, variant = self.description(), self.scenario, self.variant
         with located(self.label):
             needed = declared.signals_used(description.metrics, scenario, variant)
-            plan = Plan(description, self.directory, engine, needed)
+            plan = Plan(description, self.directory, engine, needed, self.built)
             if description.metrics:
                 declared.check(description.metrics, plan.columns, plan.stop, scenario, variant, plan.start)
         return plan
@@ -74,5 +76,7 @@ def refuse_stray_signals(base: Document, document: Document) -> None:
     """A misspelt override would otherwise add a signal that nothing uses, and change nothing."""
     before, after = base.get("signals", {}), document.get("signals", {})
     for name in after.keys() - before.keys() if isinstance(after, dict) else ():
-        if repr(name) not in repr([document.get(key) for key in ("connections", "metrics", "record")]):
+        if repr(name) not in repr(
+            [document.get(key) for key in ("connections", "sensors", "metrics", "record")]
+        ):
             raise InputError(f"signals.{name}: nothing uses this new signal. {suggest(name, before)}")

@@ -1,34 +1,58 @@
-"""The experiment that a file stands for: a TOML file says it, and an FMU has a default one."""
+"""The experiment that a file stands for: a TOML file or an SSP says it, and an FMU has a default one."""
 
 from pathlib import Path
 
-from fmuloop.description.loading import read_document
-from fmuloop.description.overrides import Document
+from fmuloop.description.experiment import DEFAULT_TOLERANCE
+from fmuloop.description.loading import find_experiment, read_document
+from fmuloop.description.overrides import Document, overridden
+from fmuloop.errors import InputError, located
+from fmuloop.fmu.model import DEFAULT_DURATION, open_fmu, step_for
 
-DEFAULT_DURATION, DEFAULT_ROWS = 1.0, 500
+TIGHTEST_TOLERANCE = 1e-12
+MOST_LOCALS_RECORDED = 100
 
 
-def open_document(path: Path) -> tuple[Document, Path]:
-    """The document, and the folder to which its paths are relative."""
-    if path.suffix.lower() == ".fmu" or path.is_dir():
-        return default_experiment(path), path.absolute().parent
-    return read_document(path), path.absolute().parent
+def is_fmu(path: Path) -> bool:
+    return path.suffix.lower() == ".fmu" or (path / "modelDescription.xml").is_file()
+
+
+def open_document(path: Path, derived: tuple[Path, ...] = ()) -> tuple[Document, Path]:
+    """The document, and the folder to which its paths are relative. `derived` are the files based on it."""
+    if is_fmu(path):
+        return default_experiment(path), path.resolve().parent
+    if path.suffix.lower() in (".ssp", ".ssd") or path.is_dir():
+        from fmuloop.ssp.experiment import read_ssp
+
+        return read_ssp(path)
+    document = read_document(path)
+    if "base" not in document:
+        return document, path.absolute().parent
+    with located("base"):
+        name = str(document.pop("base"))
+        base = find_experiment(path.parent / name if (path.parent / name).exists() else name)
+        if base.resolve() in (derived := (*derived, path.resolve())):
+            raise InputError(f"{name} is based on this file in turn. Remove one of the two keys.")
+        with located(name):
+            inherited, directory = open_document(base, derived)
+    return overridden(inherited, document), directory
 
 
 def default_experiment(path: Path) -> Document:
-    from fmuloop.fmu.model import open_fmu
-
-    description = open_fmu(path).description
-
-    def declared(attribute: str) -> float:
-        return float(getattr(description.defaultExperiment, attribute, None) or 0)
-
-    start = declared("startTime")
-    stop = declared("stopTime") or start + DEFAULT_DURATION
-    return {
-        "title": description.modelName,
+    model = open_fmu(path)
+    start = model.default("startTime") or 0.0
+    stop = model.default("stopTime")
+    stop = stop if stop is not None and stop > start else start + DEFAULT_DURATION
+    document: Document = {
+        "title": model.description.modelName or path.stem,
         "start_time": start,
         "stop_time": stop,
-        "sample_time": declared("stepSize") or float(f"{(stop - start) / DEFAULT_ROWS:.3g}"),
-        "plants": {"plant": {"fmu": path.absolute().name}},
+        "sample_time": step_for(model, stop - start),
+        "tolerance": max(min(model.default("tolerance") or 1, DEFAULT_TOLERANCE), TIGHTEST_TOLERANCE),
+        "plants": {"plant": {"fmu": path.resolve().name}},
     }
+    variables = model.variables.values()
+    if not any(each.causality == "output" and each.dtype is not None for each in variables):
+        # Many models declare no outputs, and their result would be empty.
+        inner = [each for each in variables if each.causality == "local" and each.dtype is not None]
+        document["record"] = [f"plant.{each.name}" for each in inner[:MOST_LOCALS_RECORDED]]
+    return document

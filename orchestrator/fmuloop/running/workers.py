@@ -1,7 +1,9 @@
 """Supervised worker processes: an FMU that crashes or hangs costs one task, and becomes a message."""
 
 import ctypes
+import gc
 import multiprocessing
+import operator
 import os
 import signal
 import sys
@@ -18,6 +20,7 @@ import cloudpickle
 from fmuloop.system import heartbeat
 
 Value = TypeVar("Value")
+Handler = Callable[[Any], Any]
 
 DEFAULT_HANG_TIMEOUT = 60.0
 TASKS_A_PROCESS = 500  # FMUs leak memory, so no process lives long
@@ -40,18 +43,26 @@ class Lost:
     time: float | None = None
     """Of the simulation, if one had begun."""
     was_interrupted: bool = False
+    was_overdue: bool = False
 
 
-def _serve(connection: Any, memory: Any) -> None:
+def _serve(connection: Any, memory: Any, handler: Handler, supervisor: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the supervisor decides how to stop
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+        if os.getppid() != supervisor:
+            return  # it died too early for that signal
+    gc.freeze()  # or every collection would walk, and so copy, the inherited memory
     heartbeat.shared = heartbeat.Heartbeat(memory)
     while True:
         try:
-            reply = (cloudpickle.loads(connection.recv_bytes())(), None)
+            task = connection.recv_bytes()
         except EOFError:
             return
+        try:
+            reply = (handler(cloudpickle.loads(task)), None)
+        except KeyboardInterrupt:
+            reply = (Lost("Interrupted.", was_interrupted=True), None)
         except Exception as error:
             error.add_note(traceback.format_exc())
             reply = (None, error)
@@ -60,16 +71,16 @@ def _serve(connection: Any, memory: Any) -> None:
 
 
 class _Worker:
-    def __init__(self) -> None:
+    def __init__(self, handler: Handler) -> None:
         memory = _context.RawArray("b", heartbeat.SIZE)
         self.heartbeat = heartbeat.Heartbeat(memory)
         self.connection, theirs = _context.Pipe()
-        self.process = _context.Process(target=_serve, args=(theirs, memory))
+        self.process = _context.Process(target=_serve, args=(theirs, memory, handler, os.getpid()))
         self.process.start()
         theirs.close()
         self.tasks_done = 0
 
-    def begin(self, index: int, task: Callable[[], Any]) -> None:
+    def begin(self, index: int, task: Callable[..., Any]) -> None:
         self.heartbeat.clear()
         self.index, self.pulse = index, self.heartbeat.pulse.tobytes()
         self.started = self.last_change = time.monotonic()
@@ -82,12 +93,12 @@ class _Worker:
             self.pulse, self.last_change = pulse, time.monotonic()
         return time.monotonic() - self.last_change
 
-    def lose(self, what: str, advice: str = "", *, was_interrupted: bool = False) -> Lost:
+    def lose(self, what: str, advice: str = "", **cause: bool) -> Lost:
         self.kill()
         beat = self.heartbeat
         when = f" at t = {beat.time:.9g} s" if beat.has_begun else ""
         message = f"{beat.active_component or 'the run'} {what}{when}. {advice}".strip()
-        return Lost(message, beat.time if beat.has_begun else None, was_interrupted)
+        return Lost(message, beat.time if beat.has_begun else None, **cause)
 
     def death(self) -> Lost:
         self.process.join()
@@ -104,13 +115,20 @@ class _Worker:
 class Workers:
     """A context with up to `count` processes. In it, Ctrl-C makes running simulations stop and report.
 
-    `hang_timeout` is for one call into one component; `time_limit` is for a whole task.
+    `hang_timeout` is for one call into one component; `time_limit` is for a whole task. A process gets the
+    `handler` once, when it starts, and gives it each task; so what all tasks share belongs there.
     """
 
     def __init__(
-        self, count: int, *, hang_timeout: float = DEFAULT_HANG_TIMEOUT, time_limit: float | None = None
+        self,
+        count: int,
+        *,
+        hang_timeout: float = DEFAULT_HANG_TIMEOUT,
+        time_limit: float | None = None,
+        handler: Handler = operator.call,
     ) -> None:
         self.count, self.hang_timeout, self.time_limit = count, hang_timeout, time_limit
+        self._handler = handler
         self.interrupted = False
         self._idle: list[_Worker] = []
         self._busy: list[_Worker] = []
@@ -134,7 +152,7 @@ class Workers:
             worker.heartbeat.request_stop()
 
     def run(
-        self, tasks: Iterable[Callable[[], Value]], on_progress: Callable[[float], None] | None = None
+        self, tasks: Iterable[Callable[..., Value]], on_progress: Callable[[float], None] | None = None
     ) -> Iterator[tuple[int, Value | Lost]]:
         """Yield each task's position and value as it finishes. An exception in a task is raised here.
 
@@ -158,9 +176,10 @@ class Workers:
                 shown = time.monotonic()
                 on_progress(done + sum(worker.heartbeat.share_done for worker in self._busy))
 
-    def _hand_out(self, waiting: Iterator[tuple[int, Callable[[], Any]]]) -> None:
+    def _hand_out(self, waiting: Iterator[tuple[int, Callable[..., Any]]]) -> None:
         while len(self._busy) < self.count and not self.interrupted and (task := next(waiting, None)):
-            self._busy.append(self._idle.pop() if self._idle else _Worker())
+            self._idle = [worker for worker in self._idle if worker.process.is_alive()]
+            self._busy.append(self._idle.pop() if self._idle else _Worker(self._handler))
             self._busy[-1].begin(*task)
 
     def _collect(self, worker: _Worker, has_replied: bool) -> tuple[Any, Exception | None] | None:
@@ -186,7 +205,9 @@ class Workers:
         if self.interrupted and (stuck > SECONDS_TO_STOP or not worker.heartbeat.has_begun):
             return worker.lose("was interrupted", was_interrupted=True)
         if stuck > self.hang_timeout:
-            return worker.lose(f"hung for {self.hang_timeout:g} s", "If it is only slow, raise --timeout.")
+            advice = "If it is only slow, raise --timeout."
+            return worker.lose(f"hung for {self.hang_timeout:g} s", advice, was_overdue=True)
         if self.time_limit and time.monotonic() - worker.started > self.time_limit:
-            return worker.lose(f"passed the time limit of {self.time_limit:g} s")
+            advice = "If it is only slow, raise --time-limit."
+            return worker.lose(f"passed the time limit of {self.time_limit:g} s", advice, was_overdue=True)
         return None

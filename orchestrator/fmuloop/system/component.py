@@ -73,5 +73,5 @@ def make_link(source: Cell, target: Cell, gain: float = 1.0, offset: float = 0.0
         target_address=target.address,
         gain=gain,
         offset=offset,
-        is_copy=source.number == target.number <= Number.UINT64 and (gain, offset) == (1, 0),
+        is_copy=source.number == target.number <= Number.UINT64 and (gain, offset) == (1.0, 0.0),
     )

@@ -69,6 +69,7 @@ def explain(monitor: Monitor, active: Component, components: Sequence[Component]
         )
     states = state_names(active.instance, active.layout)
     state = f"{active.name}.{states[monitor.fault_detail]}" if 0 <= monitor.fault_detail < len(states) else ""
+    state = state.replace("_D_outputAlias_", "")  # OpenModelica's name for a state that is an output
     if monitor.fault == Fault.TOO_MANY_STEPS:
         return (
             f"{title(active)} needs millions of steps within one sample {when}, to follow {state or 'its events'}. "

@@ -41,15 +41,12 @@ class FmuComponent(Component):
 
     def _choose_interface(self) -> str:
         offered, asked = self.model.interfaces, self.choice.interface
-        if not offered:
-            raise InputError(
-                f"{self.where}: {self.choice.label} offers only Scheduled Execution, which fmuloop does not "
-                "run. Export it for co-simulation or Model Exchange."
-            )
-        if asked and asked not in offered:
+        if offered and asked and asked not in offered:
             raise InputError(
                 f"{self.where}.interface: {self.choice.label} offers only {offered[0]}. Use that."
             )
+        if refusal := self.model.refusal(asked):
+            raise InputError(f"{self.where}: {self.choice.label}: {refusal}")
         return asked or offered[0]
 
     def _add_duty_ports(self, pwm: Pwm) -> None:

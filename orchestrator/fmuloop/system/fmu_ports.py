@@ -1,6 +1,7 @@
 """An FMU's variables as scalar ports, and the user's parameters as values for those variables."""
 
 import functools
+import math
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
@@ -11,6 +12,8 @@ from fmuloop.errors import InputError, located, suggest
 from fmuloop.fmu.model import FmuModel
 from fmuloop.fmu.variables import Variable
 from fmuloop.system.component import Port, Role
+
+MOST_ELEMENTS = 10**6
 
 _ROLES: dict[str, Role] = {
     "input": "input",
@@ -39,6 +42,10 @@ def layout_of(model: FmuModel, sizes: tuple[tuple[str, int], ...]) -> Layout:
             size if isinstance(size, int) else dict(sizes).get(size, model.variables[size].start)
             for size in variable.dimensions
         )
+        if len(layout.ports) + math.prod(shape) > MOST_ELEMENTS:
+            raise InputError(
+                f"with {variable.name}, the FMU has over {MOST_ELEMENTS:,} values. Make it smaller."
+            )
         if variable.dtype is None or variable.causality == "independent":
             continue
         port = Port(

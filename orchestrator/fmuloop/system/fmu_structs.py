@@ -136,7 +136,7 @@ def solver_for(
         sizes=[each * (DEFAULT_NOMINAL_SHARE if each == 1 else DECLARED_NOMINAL_SHARE) for each in nominals],
         indicators=np.zeros(indicators),
         trial_indicators=np.zeros(indicators),
-        late_indicators=np.zeros(indicators),
+        step_end=np.zeros(count),
         newton=newton,
         methods=methods,
         method=methods[0],

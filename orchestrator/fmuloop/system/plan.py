@@ -13,10 +13,10 @@ from fmuloop.system.component import Component, Terminal
 from fmuloop.system.controllers import make_controller
 from fmuloop.system.fmu_component import FmuComponent
 from fmuloop.system.ordering import late_visits, order_controllers, order_plants
-from fmuloop.system.plants import choose_plant
+from fmuloop.system.plants import Built, choose_plant
 from fmuloop.system.sensors import insert_sensor
 from fmuloop.system.sources import SignalComponent, Span
-from fmuloop.system.timebase import fit_timebase, positive_time, refuse_endless
+from fmuloop.system.timebase import exact, fit_timebase, positive_time, refuse_endless
 from fmuloop.system.wiring import Wiring
 from fmuloop.units import convert
 
@@ -26,7 +26,12 @@ MOST_VALUES = 2 * 10**9
 
 class Plan:
     def __init__(
-        self, description: Description, directory: Path, engine: Engine, also_record: Sequence[str] = ()
+        self,
+        description: Description,
+        directory: Path,
+        engine: Engine,
+        also_record: Sequence[str] = (),
+        built: Built | None = None,
     ) -> None:
         self.description, self.wiring = description, Wiring()
         with located("start_time"):
@@ -35,7 +40,7 @@ class Plan:
             self.stop = convert(description.stop_time, "s")
         self.sample_time = positive_time("sample_time", description.sample_time)
         refuse_endless(self.stop - self.start, {"sample_time": self.sample_time})
-        self._add_components(directory, engine)
+        self._add_components(directory, engine, built)
         self._fit_times()
         self._build_signals(directory)
         self.conversions = {target: self.wiring.conversion(target) for target in self.wiring.sources}
@@ -65,12 +70,12 @@ class Plan:
             for each in self.recorded
         }
 
-    def _add_components(self, directory: Path, engine: Engine) -> None:
+    def _add_components(self, directory: Path, engine: Engine, built: Built | None) -> None:
         description, wiring = self.description, self.wiring
         for name, terms in description.signals.items():
             wiring.add(SignalComponent(name, terms))
         for name, table in description.plants.items():
-            wiring.add(plant := FmuComponent(name, "plant", choose_plant(name, table, directory)))
+            wiring.add(plant := FmuComponent(name, "plant", choose_plant(name, table, directory, built)))
             if table.sample_time is not None:
                 plant.sample_time = positive_time(f"plants.{name}.sample_time", table.sample_time)
             if table.max_step is not None:
@@ -89,11 +94,18 @@ class Plan:
         if fmu.interface != "co_simulation":
             return
         declared = fmu.model.description.coSimulation
-        inner_step = float(declared.fixedInternalStepSize or 0)
+        inner_step = fmu.model.inner_step
         if fmu.choice.pwm and (inner_step or not declared.canHandleVariableCommunicationStepSize):
             raise InputError(
                 f"{fmu.where}.modulator: this FMU takes only fixed steps, so cannot follow PWM edges."
             )
+        if inner_step and exact(fmu.sample_time or self.sample_time) % exact(inner_step):
+            if fmu.sample_time:
+                raise InputError(
+                    f"{fmu.where}.sample_time: the FMU's own solver takes steps of {inner_step:g} s. Use a "
+                    "multiple of that."
+                )
+            fmu.sample_time = inner_step
         if not declared.canHandleVariableCommunicationStepSize:
             fmu.sample_time = fmu.sample_time or self.sample_time
 
@@ -157,9 +169,9 @@ class Plan:
         self.most_rows = self.timebase.stop_tick // self.record_period + len(self.fine_ticks) + 2
         if self.most_rows > MOST_ROWS or self.most_rows * (len(self.recorded) + 1) > MOST_VALUES:
             raise InputError(
-                f"stop_time: this would record {self.most_rows:.3g} rows of {len(self.recorded) + 1} columns, and "
-                f"the limits are {MOST_ROWS:.0e} rows and {MOST_VALUES:.0e} values. Shorten the run, raise "
-                "record_interval, or list fewer signals in record."
+                f"stop_time: this would record {self.most_rows:.3g} rows of {len(self.recorded) + 1} "
+                f"columns, and the limits are {MOST_ROWS:.0e} rows and {MOST_VALUES:.0e} values. Shorten the "
+                "run, raise record_interval, or list fewer signals in record."
             )
 
     def _bind(self) -> None:

@@ -17,6 +17,8 @@ HIGHEST_PWM_FREQUENCY = 100e6
 DEFAULT_DEAD_TIME = 2e-6
 MODULATOR_KEYS = ("pwm_frequency", "pwm_update", "dead_time")
 
+Built = dict[str, Path]
+
 
 @dataclass(frozen=True)
 class Pwm:
@@ -62,7 +64,8 @@ def open_given_fmu(path: Path, directory: Path) -> FmuModel:
         return open_fmu(directory / path)
 
 
-def choose_plant(name: str, plant: Plant, directory: Path) -> FmuChoice:
+def choose_plant(name: str, plant: Plant, directory: Path, built: Built | None = None) -> FmuChoice:
+    built = {} if built is None else built
     with located(f"plants.{name}.model"):
         levels = level_names(plant)
     fidelity = plant.fidelity or next(iter(levels), None)
@@ -78,10 +81,10 @@ def choose_plant(name: str, plant: Plant, directory: Path) -> FmuChoice:
         if is_library:
             label = str(plant.model)
             built_in = library.FAMILIES[label].levels[str(fidelity)]
-            path, gates = library.library_fmu(label, str(fidelity)), built_in.gates
+            path, gates = _library_fmu(label, str(fidelity), built), built_in.gates
             ignored = [key for key in parameters if key in built_in.ignored]
         else:
-            label, path = str(level.class_name or level.fmu), _own_fmu(level, directory)
+            label, path = str(level.class_name or level.fmu), _own_fmu(level, directory, built)
         with located(label):
             model = open_fmu(path)
         may_switch = bool(plant.model or gates or any(other.modulator for other in plant.levels.values()))
@@ -90,7 +93,7 @@ def choose_plant(name: str, plant: Plant, directory: Path) -> FmuChoice:
         ]
         settings = {key: parameters.pop(key) for key in keys}
         if not is_library:
-            ignored = _of_other_levels(parameters, model, plant, directory)
+            ignored = _of_other_levels(parameters, model, plant, directory, built)
             parameters = {key: value for key, value in parameters.items() if key not in ignored}
     dead_time = DEFAULT_DEAD_TIME if is_library and fidelity == "detailed" else 0.0
     has_ideal_switches = is_library and not dead_time
@@ -102,26 +105,34 @@ def choose_plant(name: str, plant: Plant, directory: Path) -> FmuChoice:
     )
 
 
-def _own_fmu(level: PlantLevel, directory: Path) -> Path:
+def _library_fmu(model: str, fidelity: str, built: Built) -> Path:
+    if (key := f"{model} {fidelity}") not in built:
+        built[key] = library.library_fmu(model, fidelity)
+    return built[key]
+
+
+def _own_fmu(level: PlantLevel, directory: Path, built: Built) -> Path:
     if level.fmu:
         return directory / level.fmu
-    from fmuloop.toolchain.build import build_fmu
+    if (key := f"{level.modelica} {level.class_name} {level.libraries}") not in built:
+        from fmuloop.toolchain.build import build_fmu
 
-    libraries = [directory / each if (directory / each).exists() else each for each in level.libraries]
-    return build_fmu(directory / str(level.modelica), str(level.class_name), libraries=libraries)
+        libraries = [directory / each if (directory / each).exists() else each for each in level.libraries]
+        built[key] = build_fmu(directory / str(level.modelica), str(level.class_name), libraries=libraries)
+    return built[key]
 
 
 def _of_other_levels(
-    parameters: Mapping[str, Any], model: FmuModel, plant: Plant, directory: Path
+    parameters: Mapping[str, Any], model: FmuModel, plant: Plant, directory: Path, built: Built
 ) -> list[str]:
     """The parameters that this level lacks and another has. Those are built only if there is any to find."""
     lacking = {key for key in parameters if key not in model.variables and f"{key}[1]" not in model.variables}
     found: set[str] = set()
     for level in plant.levels.values():
         if lacking - found:
-            found |= lacking & open_fmu(_own_fmu(level, directory)).variables.keys()
+            found |= lacking & open_fmu(_own_fmu(level, directory, built)).variables.keys()
     if plant.model and lacking - found:
-        found |= lacking & open_fmu(library.library_fmu(plant.model, level_names(plant)[0])).variables.keys()
+        found |= lacking & open_fmu(_library_fmu(plant.model, level_names(plant)[0], built)).variables.keys()
     return sorted(found)
 
 

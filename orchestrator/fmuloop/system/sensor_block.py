@@ -12,6 +12,7 @@ class Sensor(Block):
     filter         T dy/dt = x - y, exact for an input that is linear between samples
     errors         y (1 + gain_error) + offset + noise
     quantisation   to the nearest multiple
+    injection      a signal is added
     """
 
     encoder_step: float = field(0.0, "rad", "Angle of one count; 0 for no encoder", min=0)
@@ -23,6 +24,7 @@ class Sensor(Block):
     quantisation: float = field(0.0, description="Step of the converter; 0 for none", min=0)
     actual: Input = field(description="True value")
     unit_noise: Input = field(0.0, description="Gaussian noise of variance 1")
+    injected: Input = field(0.0, description="Added last")
     measured: Output = field(description="Measured value")
     has_started: State[bool]
     last_actual: State
@@ -52,3 +54,4 @@ class Sensor(Block):
         self.measured = self.filtered * (1 + self.gain_error) + self.offset + self.noise * self.unit_noise
         if self.quantisation:
             self.measured = (self.measured / self.quantisation + 0.5) // 1 * self.quantisation
+        self.measured += self.injected

@@ -39,11 +39,14 @@ def insert_sensor(name: str, table: components.Sensor, wiring: Wiring, base: flo
         sensor.delay = table.delay
         sensor.ports = {
             **sensor.ports,
-            **{p: replace(sensor.ports[p], unit=unit) for p in ("actual", "measured")},
+            **{p: replace(sensor.ports[p], unit=unit) for p in ("actual", "injected", "measured")},
         }
         wiring.add(sensor)
         wiring.sources[Terminal(sensor, "actual")] = source
         wiring.sources |= dict.fromkeys(targets, Terminal(sensor, "measured"))
+        if table.inject:
+            with located(f"sensors.{name}.inject"):
+                wiring.sources[Terminal(sensor, "injected")] = wiring.find(table.inject, "output")[0]
         if parameters["noise"]:
             seed = int(digest(name if table.seed is None else str(table.seed), str(number))[:15], 16)
             noise = Noise(std=1.0, seed=seed, sample_time=sample_time)

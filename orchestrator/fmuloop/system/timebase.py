@@ -72,7 +72,8 @@ def fit_timebase(start: float, stop: float, periods: Mapping[str, float]) -> Tim
                 f"{first:.15g} s). Use a simple multiple or fraction of that, such as {near:.15g}."
             )
     if Timebase(start, tick, 0).tick_at(stop) % 1:
-        tick /= min(SUBDIVISIONS_FOR_STOP, max(1, int(2**50 * tick / Fraction(stop - start))))
+        most = min(SUBDIVISIONS_FOR_STOP, max(1, int(2**50 * tick / Fraction(stop - start))))
+        tick /= (exact(stop - start) / tick).limit_denominator(most).denominator
     return Timebase(start, tick, max(1, round(Timebase(start, tick, 0).tick_at(stop))))
 
 
