@@ -12,7 +12,7 @@ model DCMachine "Separately excited, starting at its rated field"
   Interfaces.Pin n "Negative end of the armature";
   Interfaces.Pin field "Field winding, whose other end is grounded";
   Interfaces.Flange flange "Rotor";
-  Units.Current current(start=0, fixed=true, stateSelect=StateSelect.always) "Armature current";
+  Units.Current current(start=0, fixed=true, nominal=10, stateSelect=StateSelect.always) "Armature current";
   Units.Current field_current(stateSelect=StateSelect.always) "Field current";
 protected
   final parameter Real per_La(unit="1/H") = 1/La;

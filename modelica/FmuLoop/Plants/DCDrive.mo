@@ -8,7 +8,7 @@ model DCDrive "Separately excited DC machine on an H-bridge"
   parameter Units.Resistance R_field(min=1e-9) = 110 "Field resistance";
   parameter Units.Inductance L_field = 11 "Field inductance";
   parameter Units.Voltage U_field(min=1e-6) = 220 "Rated field voltage";
-  extends BridgeParameters(Udc=220, I_smooth=0.1);
+  extends BridgeParameters(Udc=220, I_smooth=0.3);
   parameter Units.Voltage V_brush(min=0) = 1 "Drop across both brushes";
   parameter Units.Torque T_coulomb(min=0) = 0.3 "Coulomb friction";
   parameter Units.AngularVelocity speed_smooth(min=1e-6) = 0.01 "Speed within which the friction changes sign";

@@ -21,6 +21,7 @@ _NEED_STEP_NOTICE = (
     b"nSpatialDistributions",
     b"nNonLinearSystems",
 )
+_BOUNDS = re.compile(rb"violating [a-z/]+ constraint: (?:(-?\d+) <= )?(\S+)(?: <= (-?\d+))?, has value")
 
 
 def finish(translation: Translation, target: Path, home: Path, gcc: str | None) -> list[Path]:
@@ -33,6 +34,7 @@ def finish(translation: Translation, target: Path, home: Path, gcc: str | None) 
     resources = _original_resources(unpacked / "resources")
     _hide_local_paths(unpacked, home, keep_folders=bool(resources))
     _waive_step_notice(unpacked, identifier)
+    _declare_integer_bounds(unpacked, identifier)
     if gcc:
         compile_binary(unpacked, identifier, externals, gcc)
     with zipfile.ZipFile(
@@ -78,3 +80,15 @@ def _waive_step_notice(unpacked: Path, identifier: str) -> None:
         description = unpacked / "modelDescription.xml"
         flag = b'completedIntegratorStepNotNeeded="%s"'
         description.write_bytes(description.read_bytes().replace(flag % b"false", flag % b"true"))
+
+
+def _declare_integer_bounds(unpacked: Path, identifier: str) -> None:
+    """omc leaves an Integer parameter's min and max out of the description; only its C code has them."""
+    description = unpacked / "modelDescription.xml"
+    text = description.read_bytes()
+    code = b"".join(file.read_bytes() for file in unpacked.glob(f"sources/{identifier}_08bnd*.c"))
+    for low, name, high in set(_BOUNDS.findall(code)):
+        bounds = b"".join(b' %s="%s"' % pair for pair in ((b"min", low), (b"max", high)) if pair[1])
+        element = rb'name="%s"[^>]*>\s*<Integer(?![^>]* (min|max)=)' % re.escape(name)
+        text = re.sub(element, rb"\g<0>" + bounds, text, count=1)
+    description.write_bytes(text)
