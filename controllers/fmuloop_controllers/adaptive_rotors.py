@@ -97,10 +97,12 @@ class RBFRotor(VariableRotor):
             raise ValueError(
                 f"leak must be at most {1 / self.learning.period:g} 1/s at this learning period."
             )
-        for network, low, resting, high in [
-            (self.J_network, self.J_min, self.J, self.J_max),
-            (self.D_network, self.D_min, self.D, self.D_max),
+        for name, network, low, resting, high in [
+            ("J_network", self.J_network, self.J_min, self.J, self.J_max),
+            ("D_network", self.D_network, self.D_min, self.D, self.D_max),
         ]:
+            if network.centres.shape[1:] != (2,):
+                raise ValueError(f"{name}.centres needs two columns, for the slip and the acceleration.")
             network.low, network.resting, network.high = low, resting, high
             network.leak, network.normalised = self.leak, True
 

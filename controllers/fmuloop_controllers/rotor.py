@@ -53,13 +53,16 @@ class Rotor(Block):
         """Advance by one sample, and return the frequency in Hz."""
         if self.against == "rated":
             drooped = slip = self.deviation
+            own_droop = self.droop / self.rated_speed
         else:
             bus = math.tau * bus_frequency - self.rated_speed if self.against == "bus" else self.deviation
             drooped = self.bus_filter.update(bus)
-            slip = self.deviation - drooped
+            slip, own_droop = self.deviation - drooped, 0.0
         surplus = P_ref - self.droop * drooped - P
         self.adapt(surplus, slip, dt)
-        acceleration = (surplus / self.rated_speed - self.damping * slip) / self.inertia
+        # The trapezoidal rule for the terms in Δω, which keeps the step stable however light the rotor is.
+        inertia = self.inertia + (self.damping + own_droop) * dt / 2
+        acceleration = (surplus / self.rated_speed - self.damping * slip) / inertia
         self.deviation += dt * acceleration
         self.rocof = acceleration / math.tau
         self.frequency = self.rated_frequency + self.deviation / math.tau
