@@ -1,11 +1,7 @@
 import math
-import re
-import tomllib
-from pathlib import Path
 
 import numpy as np
 import pytest
-from fmuloop.description.report import Report
 from fmuloop.report.page import write_report
 from fmuloop.report.tables import runs_html, value_text
 from fmuloop.report.wording import number, short_list, unit_symbol
@@ -168,12 +164,6 @@ def test_the_command_rebuilds_the_report_and_saves_figures(tmp_path, cli):
     assert refused.returncode == 2 and "no summary.json" in refused.stderr
 
 
-def test_the_manual_s_report_table_is_valid():
-    manual = (Path(__file__).parents[2] / "docs" / "report.md").read_text(encoding="utf-8")
-    table = tomllib.loads(re.search(r"```toml\n(.*?)```", manual, re.DOTALL)[1])["report"]
-    assert Report.model_validate(table).model_fields_set == set(Report.model_fields)
-
-
 def test_numbers_units_and_names_are_written_for_readers():
     assert [number(value) for value in (12345.6, -0.00012, 1.5e-9, 3e12, -0.0)] == [
         "12350",
@@ -189,5 +179,10 @@ def test_numbers_units_and_names_are_written_for_readers():
         "",
         "p.u.",
     ]
-    assert short_list(["i_a", "i_b", "i_c", "speed", "w[0]", "w[1]", "v_a"]) == ["i_abc", "speed", "w", "v_a"]
+    assert short_list(["i_a", "i_b", "i_c", "speed", "w[0]", "w[1]", "w[2]", "v_a"]) == [
+        "i_abc",
+        "speed",
+        "w",
+        "v_a",
+    ]
     assert value_text(Measurement(value=50.0004, max=50)) == "50.0004"

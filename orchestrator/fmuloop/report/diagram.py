@@ -100,12 +100,13 @@ def _flow_order(run: RunSummary, wires: list[tuple[str, str]]) -> list[str]:
 
 def _lanes(boxes: list[_Box], routed: dict[tuple[int, int], list[str]]) -> tuple[list[str], float]:
     """The connections that run below the row, and how far down they reach."""
+    shortest_first = sorted(routed, key=lambda link: abs(link[0] - link[1]))
 
     def foot(index: int, link: tuple[int, int], end: int) -> float:
         # Short links take the outer feet and the upper lanes, so nested loops do not cross.
-        def rank(foot: tuple[tuple[int, int], int]) -> tuple[bool, int]:
+        def rank(foot: tuple[tuple[int, int], int]) -> tuple[bool, int, int]:
             reach = foot[0][1 - foot[1]] - index
-            return reach > 0, -reach
+            return reach > 0, -reach, shortest_first.index(foot[0]) * (-1 if reach > 0 else 1)
 
         feet = sorted(
             ((other, side) for other in routed for side in (0, 1) if other[side] == index), key=rank
@@ -114,7 +115,7 @@ def _lanes(boxes: list[_Box], routed: dict[tuple[int, int], list[str]]) -> tuple
 
     parts = []
     taken: list[tuple[float, float, int]] = []
-    for link in sorted(routed, key=lambda link: abs(link[0] - link[1])):
+    for link in shortest_first:
         start, stop = foot(link[0], link, 0), foot(link[1], link, 1)
         left, right = sorted((start, stop))
         lane = 1 + max((lane for low, high, lane in taken if low <= right and left <= high), default=0)

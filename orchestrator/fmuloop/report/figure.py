@@ -18,8 +18,8 @@ from typing import Literal, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-# Okabe and Ito's colours for colour-blind readers, then three of Paul Tol's; yellow is too faint for a line.
-PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#332288", "#882255", "#999933")
+# Okabe and Ito's colours for colour-blind readers, and three of Paul Tol's; yellow is too faint for a line.
+PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#332288", "#56b4e9", "#882255", "#999933")
 NEUTRAL = "#444444"
 BAND_OPACITY = 0.16
 FAINT_OPACITY = 0.45
@@ -142,11 +142,11 @@ class Figure:
         return textwrap.fill(y_label, {1: 36, 2: 26}.get(len(self.panels), 21), break_long_words=False)
 
     def legends(self) -> list[dict[str, Mark | Band]]:
-        """For each panel its legend, or an empty one where the legend above it says all that it would."""
-        legends: list[dict[str, Mark | Band]] = []
-        shown: set[tuple[str, str]] = set()
+        """For each panel, the entries that no legend above it holds."""
+        legends = []
+        shown: dict[str, str] = {}
         for panel in self.panels:
-            entries = {(label, entry.colour) for label, entry in panel.legend.items()}
-            legends.append({} if entries <= shown else panel.legend)
-            shown = shown if entries <= shown else entries
+            new = {label: entry for label, entry in panel.legend.items() if shown.get(label) != entry.colour}
+            shown |= {label: entry.colour for label, entry in new.items()}
+            legends.append(new)
         return legends

@@ -9,7 +9,7 @@ from fmuloop.report.diagram import block_diagram
 from fmuloop.report.document import Block, Cell, Drawing, Section, Table, Text
 from fmuloop.report.study import Run, Study
 from fmuloop.report.tables import Row, verification_table
-from fmuloop.report.wording import duration, listing, number, parameter_value, quantity, unit_symbol
+from fmuloop.report.wording import duration, listing, number, parameter_value, quantity, quoted, unit_symbol
 from fmuloop.results.summary import Component
 
 MOST_DIAGRAMS = 3
@@ -67,22 +67,24 @@ def diagram_section(study: Study) -> Section:
 
 
 def laws_section(study: Study) -> Section:
+    by_model: dict[str, list[tuple[str, Run, Component]]] = {}
+    for (name, model), uses in _components(study).items():
+        by_model.setdefault(model, []).extend((name, run, part) for run, part in uses.items())
     sections = []
     told: set[tuple[str, str]] = set()
-    for (name, model), uses in _components(study).items():
+    for model, users in by_model.items():
+        names, runs, parts = zip(*users, strict=True)
+        texts = [entry for part in parts for entry in part.documentation.items() if entry[1].strip()]
         blocks: list[Block] = []
-        texts = dict.fromkeys(
-            entry for component in uses.values() for entry in component.documentation.items()
-        )
-        for index, (title, text) in enumerate(texts):
-            if text.strip() and (title, text) not in told:
-                prose = Text(text.replace("`", ""))
+        for index, (title, text) in enumerate(dict.fromkeys(texts)):
+            prose = Text(text.replace("`", ""))
+            # A model's own law is always given; one that it inherits or nests is given once.
+            if not index or (title, text) not in told:
                 blocks.append(Section(title, [prose]) if index else prose)
-        if not blocks:
-            blocks.append(Text("As above." if told & texts.keys() else "It has no documentation of its own."))
         told.update(texts)
-        kind = next(iter(uses.values())).kind
-        sections.append(Section(f"{kind.capitalize()} “{name}”: {model}{_only_in(study, uses)}", blocks))
+        heading = f"{parts[0].kind.capitalize()} {quoted(dict.fromkeys(names))}: {model}"
+        where = _only_in(study, dict.fromkeys(runs))
+        sections.append(Section(heading + where, blocks or [Text("It has no documentation of its own.")]))
     return Section("Plants and control laws", sections)
 
 

@@ -72,18 +72,13 @@ def counted(count: int, noun: str) -> str:
 
 
 def stem(name: str) -> str:
-    """What the elements of an array, or the three phases, have in common."""
-    return re.sub(r"\[[\d, ]+\]$|_[abc]$", "", name)
+    """One name for the elements of an array, or for three phases: w[3] gives w, and i_b gives i_abc."""
+    return re.sub(r"_[abc](\d*)$", r"_abc\1", re.sub(r"\[[\d, ]+\]$", "", name))
 
 
 def short_list(names: Iterable[str]) -> list[str]:
-    """Names with phases and array elements gathered: i_a, i_b and i_c become i_abc."""
+    """Names with phases and array elements gathered."""
     groups: dict[str, list[str]] = {}
     for name in dict.fromkeys(names):
         groups.setdefault(stem(name), []).append(name)
-    return [
-        f"{common}_{''.join(name[-1] for name in group)}"
-        if len(group) > 1 and all(name[:-1] == f"{common}_" for name in group)
-        else (common if len(group) > 1 else group[0])
-        for common, group in groups.items()
-    ]
+    return [name for common, group in groups.items() for name in ([common] if len(group) > 2 else group)]
