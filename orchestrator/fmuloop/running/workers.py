@@ -54,6 +54,7 @@ def _serve(connection: Any, memory: Any, handler: Handler, supervisor: int) -> N
             return  # it died too early for that signal
     gc.freeze()  # or every collection would walk, and so copy, the inherited memory
     heartbeat.shared = heartbeat.Heartbeat(memory)
+    reply: tuple[Any, Exception | None]
     while True:
         try:
             task = connection.recv_bytes()

@@ -1,0 +1,1 @@
+"""The frequency response of a running loop, measured by injection."""

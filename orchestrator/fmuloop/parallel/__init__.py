@@ -1,0 +1,1 @@
+"""Many runs of one experiment, on the local cores or on a Dask cluster."""

@@ -1,0 +1,134 @@
+"""What every job of a sweep, a tuning or a frequency response shares, and the commonest job."""
+
+import logging
+import random
+import re
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from fmuloop.blocks.program import Engine
+from fmuloop.errors import FmuloopError, RunError
+from fmuloop.experiment import Experiment
+from fmuloop.metrics import declared
+from fmuloop.results.rows import MemoryRows
+from fmuloop.results.summary import Measurement
+from fmuloop.running.case import Case
+from fmuloop.running.execution import Execution
+
+Value = TypeVar("Value")
+Job = Callable[["Bench"], Value]
+
+
+class Choice(NamedTuple):
+    """One case. Among the paths of `values`, "fidelity" stands for the level of every plant."""
+
+    scenario: str | None
+    variant: str | None
+    values: Mapping[str, Any]
+
+
+class Outcome(NamedTuple):
+    ok: bool
+    message: str
+    measurements: Mapping[str, Measurement] = {}
+    trace: bytes | None = None
+    """The rows, as a Parquet file."""
+
+
+@dataclass
+class Bench:
+    experiment: Experiment
+    engine: Engine = "auto"
+    fidelity: str | None = None
+    set: Mapping[str, Any] = field(default_factory=dict)
+    built: dict[str, Path] = field(default_factory=dict)
+    """The FMUs made from Modelica, so that no case needs OpenModelica or even looks for them."""
+    mirror: str = ""
+    """On a cluster's worker, the folder under which the files of the client lie by their full paths."""
+
+    def __call__(self, job: Job[Value]) -> Value:
+        return job(self)
+
+    def case(self, choice: Choice) -> Case:
+        values = {**self.set, **choice.values}
+        fidelity = values.pop("fidelity", self.fidelity)
+        case = self.experiment.case(
+            scenario=choice.scenario, variant=choice.variant, fidelity=fidelity and str(fidelity), set=values
+        )
+        return replace(case, built=self.built, document=self._mirrored(case.document))
+
+    def _mirrored(self, value: Any) -> Any:
+        """Relative paths follow the experiment's folder by themselves; absolute ones must be moved."""
+        if not self.mirror:
+            return value
+        if isinstance(value, dict):
+            return {key: self._mirrored(each) for key, each in value.items()}
+        if isinstance(value, list):
+            return [self._mirrored(each) for each in value]
+        if isinstance(value, str | Path) and str(value).startswith("/"):
+            moved = self.mirror + str(value)
+            return type(value)(moved) if Path(re.sub(r"(?<=\.py):\w+$", "", moved)).exists() else value
+        return value
+
+
+def measure(choice: Choice, bench: Bench, *, seed: int = 0, trace: bool = False) -> Outcome:
+    """Run a case for its metrics. Whatever is wrong with the case, its values included, is in the outcome."""
+    # A controller that draws from the global generators must not depend on the cases before it.
+    random.seed(seed)
+    np.random.seed(seed)
+    try:
+        case = bench.case(choice)
+        case = case if trace else replace(case, document=case.document | {"record": []})
+        with _warnings() as warnings, Execution(case, bench.engine) as run:
+            warnings.clear()  # those about the set-up were shown once, before any case ran
+            outcome = _finish(run, trace)
+        outcome = outcome._replace(message="\n".join(filter(None, [outcome.message, *warnings])))
+    except FmuloopError as error:
+        outcome = Outcome(False, str(error))
+    return outcome._replace(message=outcome.message.replace(bench.mirror, ""))
+
+
+def _finish(run: Execution, trace: bool) -> Outcome:
+    try:
+        run.initialise()
+        run.advance()
+    except RunError as error:
+        return Outcome(False, str(error), trace=_parquet(run) if trace else None)
+    case, plan = run.case, run.plan
+    read = MemoryRows(run.rows()).read
+    measurements = declared.measure(plan.description.metrics, read, plan.columns, case.scenario, case.variant)
+    return Outcome(True, run.note, measurements, _parquet(run) if trace else None)
+
+
+def _parquet(run: Execution) -> bytes:
+    from fmuloop.results.writers import RowWriter
+
+    with tempfile.TemporaryDirectory(prefix="fmuloop-") as folder:
+        writer = RowWriter(Path(folder, "rows.parquet"), run.plan.columns)
+        writer.append(run.rows())
+        writer.close("failed" if run.failure else "ok")
+        return writer.path.read_bytes()
+
+
+@contextmanager
+def _warnings() -> Iterator[list[str]]:
+    """Collect the warnings, and let no note through: on the terminal each would come a thousand times."""
+    warnings: list[str] = []
+
+    def divert(record: logging.LogRecord) -> bool:
+        if record.levelno >= logging.WARNING:
+            warnings.append(record.getMessage())
+        return False
+
+    log = logging.getLogger("fmuloop")
+    log.addFilter(divert)
+    try:
+        yield warnings
+    finally:
+        log.removeFilter(divert)

@@ -1,0 +1,1 @@
+"""Sweeps: grids and samples of any values of an experiment."""

@@ -1,0 +1,230 @@
+"""Running a sweep into a folder, from where it stopped last time."""
+
+import json
+import logging
+import shutil
+import tempfile
+import time
+from collections.abc import Mapping
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from fmuloop.description.experiment import validate
+from fmuloop.errors import InputError, located
+from fmuloop.experiment import Experiment, Names, Overrides
+from fmuloop.files import STUDIES, digest
+from fmuloop.parallel.bench import Bench, measure
+from fmuloop.parallel.pool import Settings, open_pool
+from fmuloop.parallel.survey import Survey, expand, survey
+from fmuloop.progress import progress_bar
+from fmuloop.results.folder import load_summary, locked, new_result, save_summary
+from fmuloop.results.summary import Summary
+from fmuloop.sweep.axes import read_axes
+from fmuloop.sweep.design import Design, SweepTable
+from fmuloop.sweep.journal import Journal
+from fmuloop.sweep.setup import given, new_summary
+from fmuloop.sweep.table import CASES, SweepSummary, describe_columns, is_intact, read_cases, write_cases
+from fmuloop.sweep.toml_text import as_text, inline
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+SECONDS_BETWEEN_DRAWINGS = 0.2
+
+log = logging.getLogger("fmuloop")
+
+
+class Sweep:
+    """A finished sweep."""
+
+    def __init__(self, directory: Path, summary: Summary) -> None:
+        self.directory, self.summary = directory, summary
+        self.counts = SweepSummary.model_validate(summary.sweep)
+
+    @classmethod
+    def load(cls, directory: str | Path) -> Self:
+        summary = load_summary(Path(directory))
+        if summary.kind != "sweep":
+            raise InputError(f"{directory}: this holds no sweep. Give the folder that a sweep wrote.")
+        return cls(Path(directory), summary)
+
+    @cached_property
+    def cases(self) -> "pd.DataFrame":
+        """A row a case, as in cases.csv, with the columns' units in `attrs["units"]`."""
+        return read_cases(self.directory, self.counts)
+
+    @property
+    def passed(self) -> bool:
+        """Whether every case ran to its end and every check held."""
+        return not (self.counts.failed or self.counts.failing_checks)
+
+    def trace(self, case: int) -> "pd.DataFrame":
+        """The signals of one case, indexed by time."""
+        import pandas as pd
+
+        if not (name := self.cases.loc[case].get("trace")):
+            raise InputError(f"case {case} has no trace. Ask for traces; a case that crashed leaves none.")
+        return pd.read_parquet(self.directory / name).set_index("time")
+
+    def __repr__(self) -> str:
+        return f"<Sweep of {self.summary.title}: {self.counts.cases} cases, {self.counts.failed} failed>"
+
+
+def run_sweep(
+    experiment: Experiment,
+    vary: Mapping[str, Any] | None = None,
+    *,
+    samples: int | None = None,
+    method: str | None = None,
+    seed: int | None = None,
+    scenario: Names = None,
+    variant: Names = None,
+    fidelity: str | None = None,
+    set: Overrides = None,
+    traces: bool | None = None,
+    out: str | Path | None = None,
+    fresh: bool = False,
+    **settings: Any,
+) -> Sweep:
+    """Run every case, in worker processes. What is left out comes from the experiment's `[sweep]` table.
+
+    With `out`, a sweep that was stopped goes on from there, unless it is `fresh`. See
+    `fmuloop.parallel.pool.Settings` for the other keywords.
+    """
+    keys = given(vary=vary and dict(vary), samples=samples, method=method, seed=seed, traces=traces)
+    with located(f"{experiment.name}: sweep"):
+        own = dict(experiment.description.sweep or {})
+        if vary:
+            own.pop("samples", None)  # it belongs to the values that these replace
+        table = validate(SweepTable, own | keys | given(scenarios=scenario, variants=variant))
+        axes = read_axes(table.vary)
+        files = expand(experiment.directory / file for file in table.files)
+    cases = experiment.cases(scenario=table.scenarios, variant=table.variants)
+    with located(f"{experiment.name}: sweep"):
+        design = Design(table, axes, [(case.scenario, case.variant) for case in cases])
+        if table.traces and out is None:
+            raise InputError("traces need a folder. Give out=FOLDER.")
+    how = Settings(**(settings | {"report": False} if out is None else settings))
+    bench = Bench(experiment, how.engine, fidelity, set or {})
+    run = _SweepRun(bench, table, design, survey(bench, design.kinds(), how.time_limit, files), how)
+    if out is not None:
+        return run.into(Path(out), fresh)
+    with tempfile.TemporaryDirectory(prefix="fmuloop-") as scratch:
+        sweep = run.into(Path(scratch), fresh)
+        sweep.cases = read_cases(sweep.directory, sweep.counts)
+    return sweep
+
+
+class _SweepRun:
+    def __init__(self, bench: Bench, table: SweepTable, design: Design, found: Survey, how: Settings) -> None:
+        self.bench, self.table, self.design, self.survey, self.how = bench, table, design, found, how
+        self.limits = [how.time_limit, how.hang_timeout]
+        self.summary = new_summary("sweep", bench, found, how)
+        varied, self.metrics = describe_columns(design, found)
+        self.counts = SweepSummary(
+            identity=self._identity(),
+            varied=varied,
+            metrics=list(self.metrics.values()),
+            sampling=f"{table.samples:,} {table.method} samples with seed {table.seed}"
+            if table.samples
+            else "",
+            run_arguments=self._run_arguments(),
+        )
+
+    def _identity(self) -> str:
+        bench, layouts = self.bench, self.survey.layouts
+        return digest(
+            inline([bench.case(layout.choice).document for layout in layouts]),
+            inline([[each.hash for each in layout.components.values()] for layout in layouts]),
+            inline([vars(axis) for axis in self.design.axes]),
+            json.dumps([self.design.runs, bench.engine, self.summary.versions]),
+            self.table.model_dump_json(include={"samples", "method", "seed", "traces"}),
+            *self.survey.digests,
+        )
+
+    def _run_arguments(self) -> list[str]:
+        bench, path = self.bench, self.bench.experiment.path
+        if path is None:
+            return []
+        arguments = [path.stem if path.is_relative_to(STUDIES) else str(path)]
+        arguments += ["--fidelity", bench.fidelity] if bench.fidelity else []
+        return arguments + [
+            part for key, value in bench.set.items() for part in ("--set", f"{key}={as_text(value)}")
+        ]
+
+    def into(self, directory: Path, fresh: bool) -> Sweep:
+        if not self.metrics and not self.table.traces:
+            log.warning("The experiment has no metrics, so the sweep can only tell which cases fail.")
+        if not fresh and (earlier := self._already_finished(directory)):
+            return earlier
+        with (
+            new_result(directory, [CASES, *["report.html"] * self.how.report]) as staging,
+            Journal(directory, self.counts.identity, len(self.design), self.limits, fresh=fresh) as journal,
+        ):
+            self._run_missing(journal)
+            write_cases(staging, self.counts, self.metrics, self.design, journal, self.table.traces)
+            self.summary.sweep = self.counts.model_dump()
+            save_summary(staging, self.summary)
+            self._illustrate(staging)
+            journal.hand_over_traces(staging)
+        journal.discard()
+        return Sweep(directory, self.summary)
+
+    def _already_finished(self, directory: Path) -> Sweep | None:
+        with locked(directory):
+            try:
+                earlier = Sweep.load(directory)
+            except InputError:
+                return None
+            counts = earlier.counts
+            is_same = counts.identity == self.counts.identity and counts.overdue_at in (None, self.limits)
+            if not (is_same and is_intact(directory, counts)):
+                return None
+            if self.table.traces and not all((directory / name).exists() for name in earlier.cases["trace"]):
+                return None
+            log.info(f"{directory} holds this very sweep, finished. To run it again, give --fresh.")
+            if not (directory / "report.html").exists():
+                self._illustrate(directory)
+            return earlier
+
+    def _illustrate(self, directory: Path) -> None:
+        if self.how.report:
+            from fmuloop.sweep.report import write_sweep_report
+
+            write_sweep_report(directory)
+
+    def _run_missing(self, journal: Journal) -> None:
+        missing, total = journal.missing(), len(self.design)
+        done, drawn = total - len(missing), 0.0
+        if done:
+            log.info(f"Resuming: {done:,} of {total:,} cases are done.")
+        if self.table.traces:
+            self._require_room(len(missing), journal.folder)
+        jobs = (
+            partial(measure, self.design.choice(case), seed=case, trace=self.table.traces) for case in missing
+        )
+        try:
+            with (
+                open_pool(self.bench, self.survey, self.how) as pool,
+                progress_bar("Sweeping", total) as show,
+            ):
+                for position, outcome in pool(jobs):
+                    journal.add(missing[position], outcome)
+                    done += 1
+                    if time.monotonic() - drawn > SECONDS_BETWEEN_DRAWINGS:
+                        drawn = time.monotonic()
+                        show(done)
+        except KeyboardInterrupt:
+            log.warning(
+                f"Interrupted with {done:,} of {total:,} cases done. The same command goes on from there."
+            )
+            raise
+
+    def _require_room(self, cases: int, folder: Path) -> None:
+        size = 8 * cases * max(layout.recorded_values for layout in self.survey.layouts)
+        if size > (free := shutil.disk_usage(folder).free):
+            raise InputError(
+                f"the traces need up to {size / 1e9:,.1f} GB, and the disk has {free / 1e9:,.1f} GB. "
+                "List fewer signals in record, raise record_interval, or do without traces."
+            )

@@ -1,0 +1,199 @@
+"""The report of a sweep, built from its folder alone."""
+
+import shlex
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import pandas as pd
+
+from fmuloop.report.document import Block, Cell, Code, Section, Table, Text, Verdict, write_page
+from fmuloop.report.page import appendix
+from fmuloop.report.wording import counted, listing, number, unit_symbol
+from fmuloop.results.folder import load_summary
+from fmuloop.sweep.figures import Cases, curves, heat_maps, histograms
+from fmuloop.sweep.naming import labeller
+from fmuloop.sweep.table import Measured, SweepSummary, Varied, read_cases
+
+WORST_CASES, MOST_FAILURES_LISTED, MOST_VALUES_LISTED = 3, 20, 8
+FEWEST_FOR_CORRELATION = 16
+
+Row = list[str | Cell]
+Label = Callable[[str], str]
+
+
+def write_sweep_report(directory: Path) -> Path:
+    summary = load_summary(directory)
+    sweep = SweepSummary.model_validate(summary.sweep)
+    table = read_cases(directory, sweep)
+    table = table.assign(**{key: "" for key in ("scenario", "variant") if key not in table})
+    label = labeller(summary, [axis.name for axis in sweep.varied])
+    text = (summary.experiment.get("report") or {}).get("text", "")
+    verdict = Verdict(
+        sweep.verdict, not (sweep.failed or sweep.failing_checks), list(_broken_checks(sweep, label))
+    )
+    sections = [Section("Overview", [verdict, Text(text), _varied_table(sweep, table)])]
+    for scenario, own in table.groupby("scenario", sort=False):
+        applies = own.failed_checks.str.split(", ").explode().unique()
+        metrics = [each for each in sweep.metrics if own[each.name].count() or each.name in applies]
+        if metrics:
+            blocks = _results(Cases(own, sweep.varied, metrics, label), sweep)
+            sections.append(Section(label(scenario) or "Results", blocks))
+    if sweep.failed:
+        sections.append(Section("Failed cases", [_failures(table, sweep, label)]))
+    subtitle = f"Sweep of {counted(sweep.cases, 'case')}"
+    return write_page(directory, summary.title, [*sections, appendix(summary)], subtitle)
+
+
+def _broken_checks(sweep: SweepSummary, label: Label) -> Iterator[str]:
+    if sweep.failed:
+        yield f"{counted(sweep.failed, 'case')} failed, and the figures and statistics leave them out."
+    if broken := [
+        f"{label(each.name)} in {counted(each.failing, 'case')}" for each in sweep.metrics if each.failing
+    ]:
+        yield f"Limits are missed by {listing(broken)}."
+
+
+def _figure(value: float, digits: int = 4) -> Cell:
+    return Cell("" if pd.isna(value) else number(value, digits), "number")
+
+
+def _values(case: pd.Series, sweep: SweepSummary) -> Row:
+    return [_figure(case[axis.name]) if axis.is_numeric else case[axis.name] for axis in sweep.varied]
+
+
+def _varied_table(sweep: SweepSummary, table: pd.DataFrame) -> Table:
+    def row(axis: Varied) -> Row:
+        values = list(table[axis.name].unique())
+        if axis.is_numeric and len(values) > MOST_VALUES_LISTED:
+            text = f"{number(min(values))} to {number(max(values))}"
+        else:
+            text = ", ".join(
+                map(number, sorted(values)) if axis.is_numeric else values[:MOST_FAILURES_LISTED]
+            )
+        how = sweep.sampling if axis.is_drawn else counted(len(values), "value")
+        return [Cell(axis.name, "code"), text, unit_symbol(axis.unit), how]
+
+    return Table("What was varied.", ["Path", "Values", "Unit", "How"], [row(axis) for axis in sweep.varied])
+
+
+def _results(cases: Cases, sweep: SweepSummary) -> list[Block]:
+    sections: dict[str, list[Block]] = {
+        "Spread": [_spread(cases), *_influence(cases), *histograms(cases)],
+        "Curves": [curves(cases, axis) for axis in cases.varied if cases.table[axis.name].nunique() > 1],
+        "Heat maps": list(heat_maps(cases)),
+        "Worst cases": _worst_cases(cases, sweep),
+    }
+    return [Section(title, blocks) for title, blocks in sections.items() if blocks]
+
+
+def _spread(cases: Cases) -> Table:
+    rows: list[Row] = []
+    for metric in cases.metrics:
+        for position, (label, colour, own) in enumerate(cases.variants()):
+            finished = own[own.status == "ok"]
+            values = finished[metric.name]
+            missed = int((finished.failed_checks.str.split(", ").explode() == metric.name).sum())
+            rows.append(
+                [
+                    "" if position else cases.title(metric),
+                    Cell(label, colour=colour) if label else "",
+                    *map(_figure, values.quantile([0, 0.05, 0.5, 0.95, 1])),
+                    _figure(values.std(), 3),
+                    Cell(f"{values.isna().sum():,}" if values.hasnans else "", "number"),
+                    Cell(f"✗\xa0{missed:,} of {len(values):,}", "bad") if missed else "",
+                ]
+            )
+    headings = ["Metric", "Variant", "Lowest", "5 %", "Median", "95 %", "Highest", "Std. dev.", "No value"]
+    return Table("How each metric is spread over the cases.", [*headings, "Limit missed"], rows)
+
+
+def _influence(cases: Cases) -> list[Table]:
+    axes = [axis.name for axis in cases.varied if axis.is_numeric]
+    if len(axes) < 2 or not any(axis.is_drawn for axis in cases.varied):
+        return []
+    rows: list[Row] = []
+    for metric in cases.metrics:
+        for position, (label, _, own) in enumerate(cases.variants()):
+            ranks = (
+                own[[*axes, metric.name]]
+                .dropna()
+                .rank()
+                .corr(min_periods=FEWEST_FOR_CORRELATION)[metric.name]
+            )
+            rows.append(
+                [
+                    "" if position else cases.label(metric.name),
+                    label,
+                    *(_figure(round(ranks[axis], 2)) for axis in axes),
+                ]
+            )
+    caption = "Which values matter: the rank correlation of each metric with each, from −1 to 1."
+    return [Table(caption, ["Metric", "Variant", *map(cases.label, axes)], rows)]
+
+
+def _worst_first(table: pd.DataFrame, metric: Measured) -> pd.DataFrame:
+    """Those that miss its limit; then those farthest towards the limit, or with no limit, from zero."""
+    values = table[metric.name]
+    if metric.has_min and metric.has_max:
+        badness = (values - values.median()).abs()
+    else:
+        badness = -values if metric.has_min else values if metric.has_max else values.abs()
+    missed = table.failed_checks.map(lambda names: metric.name in names.split(", "))
+    order = pd.DataFrame({"missed": missed, "badness": badness})
+    return table.loc[order.sort_values(["missed", "badness"], ascending=False, na_position="first").index]
+
+
+def _worst_cases(cases: Cases, sweep: SweepSummary) -> list[Block]:
+    rows: list[Row] = []
+    finished = cases.table[cases.table.status == "ok"]
+    worst = {metric.name: _worst_first(finished, metric).head(WORST_CASES) for metric in cases.metrics}
+    for metric in cases.metrics:
+        for position, (index, case) in enumerate(worst[metric.name].iterrows()):
+            value = "no value" if pd.isna(case[metric.name]) else number(case[metric.name])
+            missed = metric.name in case["failed_checks"].split(", ")
+            rows.append(
+                [
+                    "" if position else cases.title(metric),
+                    Cell(f"✗\xa0{value}", "bad") if missed else Cell(value, "number"),
+                    Cell(str(index), "number"),
+                    cases.label(case["variant"]),
+                    *_values(case, sweep),
+                ]
+            )
+    caption = "The worst cases by each metric: the nearest to its limit or past it, or else the largest."
+    table = Table(caption, ["Metric", "Value", "Case", "Variant", *map(cases.title, cases.varied)], rows)
+    if not (sweep.run_arguments and rows):
+        return [table]
+    first = worst[cases.metrics[0].name].iloc[0]
+    return [
+        table,
+        Text(f"This command runs case {first.name} alone, with a full report:"),
+        Code(_command(first, sweep)),
+    ]
+
+
+def _command(case: pd.Series, sweep: SweepSummary) -> str:
+    words = ["fmuloop", "run", *sweep.run_arguments]
+    words += [word for key in ("scenario", "variant") if case[key] for word in (f"--{key}", case[key])]
+    for axis in sweep.varied:
+        value = f"{case[axis.name]:.17g}" if axis.is_numeric and case[axis.name] % 1 == 0 else case[axis.name]
+        for path in (each.strip() for each in axis.name.split("+")):
+            text = f"{value} {axis.unit}".rstrip()
+            words += ["--fidelity", text] if path == "fidelity" else ["--set", f"{path}={text}"]
+    return shlex.join(words)
+
+
+def _failures(table: pd.DataFrame, sweep: SweepSummary, label: Label) -> Table:
+    failed = table[table.status == "failed"].head(MOST_FAILURES_LISTED)
+    rows: list[Row] = [
+        [str(index), label(case["scenario"]), label(case["variant"]), *_values(case, sweep), case["message"]]
+        for index, case in failed.iterrows()
+    ]
+    caption = (
+        "The cases that failed."
+        if len(rows) == sweep.failed
+        else f"The first {len(rows)}; cases.csv has all."
+    )
+    return Table(
+        caption, ["Case", "Scenario", "Variant", *(label(axis.name) for axis in sweep.varied), "Reason"], rows
+    )

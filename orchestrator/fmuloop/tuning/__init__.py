@@ -1,0 +1,1 @@
+"""Tuning: the values that minimise a cost made of metrics."""
