@@ -13,6 +13,7 @@ from fmpy.logging import addLoggerProxy
 
 from fmuloop.fmu import libraries
 from fmuloop.fmu.model import FmuModel
+from fmuloop.fmu.python_modules import private_imports
 from fmuloop.fmu.variables import Variable
 
 WARNING, FATAL = 1, 4
@@ -49,6 +50,10 @@ class FmuInstance:
         self.fmi.instanceName, self.fmi.component = name, None
 
     def instantiate(self) -> None:
+        with private_imports(self.model.directory / "resources"):
+            self._instantiate()
+
+    def _instantiate(self) -> None:
         try:
             if self.model.is_fmi3:
                 options = {"eventModeUsed": self.has_event_mode, "earlyReturnAllowed": True}
@@ -86,10 +91,13 @@ class FmuInstance:
         for variable in values:
             if variable.causality not in ("structuralParameter", "input"):
                 self.set(variable, values[variable])
+        # Under Model Exchange, Dymola's FMUs warn of a tolerance, while OpenModelica's need one for events.
+        wants_tolerance = self.interface == "co_simulation" or self.model.is_from_openmodelica
+        setup = {"tolerance": tolerance if wants_tolerance else None, "startTime": start, "stopTime": stop}
         if self.model.is_fmi3:
-            self.fmi.enterInitializationMode(tolerance=tolerance, startTime=start, stopTime=stop)
+            self.fmi.enterInitializationMode(**setup)
         else:
-            self.fmi.setupExperiment(tolerance=tolerance, startTime=start, stopTime=stop)
+            self.fmi.setupExperiment(**setup)
             self.fmi.enterInitializationMode()
         for variable in values:
             if variable.causality == "input":

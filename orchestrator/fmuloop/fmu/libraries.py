@@ -26,6 +26,20 @@ _copies_loaded: dict[Path, "itertools.count[int]"] = defaultdict(itertools.count
 _lock = threading.Lock()
 
 
+class _Library(ctypes.CDLL):
+    """A binary compiled from sources may put its identifier in front of each function's name."""
+
+    def __init__(self, binary: Path, identifier: str) -> None:
+        self._prefix = f"{identifier}_"
+        super().__init__(str(binary))
+
+    def __getitem__(self, name: str) -> Any:
+        try:
+            return super().__getitem__(name)
+        except AttributeError:
+            return super().__getitem__(self._prefix + name)
+
+
 class _Lenient:
     """Stands in for a library while FMPy looks up every function, so that only a call can miss one."""
 
@@ -53,7 +67,7 @@ def borrow(model: FmuModel, interface: str) -> Any:
             with replacing(binary) as draft:
                 shutil.copy(original, draft)
     try:
-        library = ctypes.CDLL(str(binary))
+        library = _Library(binary, model.capabilities(interface).modelIdentifier)
     except OSError as error:
         reason = str(error).replace(f"{binary.parent}/", "")
         raise InputError(
@@ -68,13 +82,11 @@ def borrow(model: FmuModel, interface: str) -> Any:
 
     # FMPy picks the FMI version by the name of the class.
     wrapper_class = type(base.__name__, (base,), {"_loadFunctions": load_functions})
-    location = {} if model.is_fmi3 else {"libraryPath": str(binary)}
-    return wrapper_class(
-        guid=model.description.guid,
-        modelIdentifier=binary.stem,
-        unzipDirectory=str(model.directory),
-        **location,
+    wrapper = wrapper_class(
+        guid=model.description.guid, modelIdentifier=binary.stem, unzipDirectory=str(binary.parents[2])
     )
+    wrapper.unzipDirectory = str(model.directory)  # for the resources, which a compiled binary is not beside
+    return wrapper
 
 
 def give_back(model: FmuModel, interface: str, wrapper: Any) -> None:

@@ -1,6 +1,8 @@
 """What an FMU says about itself."""
 
 import functools
+import math
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,8 +10,12 @@ from typing import Any
 import fmpy
 
 from fmuloop.errors import InputError
+from fmuloop.files import cached, digest
 from fmuloop.fmu.archive import check_xml, unpack
-from fmuloop.fmu.variables import Variable, describe_variable
+from fmuloop.fmu.variables import Variable, defined_unit, describe_variable
+
+MOST_CLOCKS_NAMED = 3
+DEFAULT_DURATION, DEFAULT_ROWS = 1.0, 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,20 +47,91 @@ class FmuModel:
         exchange = self.description.modelExchange if interface == "model_exchange" else None
         return exchange or self.description.coSimulation
 
+    def default(self, attribute: str) -> float | None:
+        """A number of its default experiment."""
+        return _finite(getattr(self.description.defaultExperiment, attribute, None))
+
+    @property
+    def inner_step(self) -> float | None:
+        """The fixed step of its own solver, which FMI 3 lets it declare."""
+        return _finite(getattr(self.description.coSimulation, "fixedInternalStepSize", None))
+
     @property
     def platforms(self) -> list[str]:
         return sorted(folder.name for folder in self.directory.glob("binaries/*") if any(folder.glob("*")))
 
-    def binary(self, interface: str) -> Path:
-        platform = fmpy.platform_tuple if self.is_fmi3 else fmpy.platform
-        name = self.capabilities(interface).modelIdentifier + fmpy.sharedLibraryExtension
-        binary = self.directory / "binaries" / platform / name
-        if not binary.is_file():
-            raise InputError(
-                f"it has no binary for this platform ({platform}), only for: "
-                f"{', '.join(self.platforms) or 'none'}. Export it again for {platform}, or with its sources."
+    @property
+    def platform(self) -> str:
+        """This machine, as the FMU's version of FMI names it."""
+        return str(fmpy.platform_tuple if self.is_fmi3 else fmpy.platform)
+
+    def refusal(self, interface: str | None = None) -> str | None:
+        """Why it cannot run here, as far as that shows without loading its code."""
+        if not self.interfaces:
+            return (
+                "it offers only Scheduled Execution, which fmuloop does not run. Export it for co-simulation "
+                "or Model Exchange."
             )
-        return Path(binary)
+        if self.clocks:
+            return (
+                f"it has clocks ({', '.join(self.clocks[:MOST_CLOCKS_NAMED])}), a feature of FMI 3 that "
+                "fmuloop does not run. Export it without clocks, or as FMI 2."
+            )
+        interface = interface or self.interfaces[0]
+        if (self.directory / self._binary_name(interface)).is_file() or self._build_configuration(interface):
+            return None
+        if self.platform in self.platforms:
+            return f"it lacks {self._binary_name(interface)}, which it declares. Export it again."
+        return (
+            f"it has no binary for this platform ({self.platform}), only for: "
+            f"{', '.join(self.platforms) or 'none'}. Export it again for this one, or with its sources."
+        )
+
+    @functools.cached_property
+    def clocks(self) -> list[str]:
+        return [each.name for each in self.variables.values() if each.accessor == "Clock"]
+
+    def binary(self, interface: str) -> Path:
+        """The FMU's own, or else one compiled from its sources. Either lies in binaries/PLATFORM."""
+        name = self._binary_name(interface)
+        if (self.directory / name).is_file():
+            return self.directory / name
+        from fmuloop.fmu.sources import compile_sources
+
+        def build(draft: Path) -> None:
+            configuration = self._build_configuration(interface)
+            sources = self.directory / "sources"
+            compile_sources(
+                sources, configuration, draft / name, is_from_openmodelica=self.is_from_openmodelica
+            )
+
+        return cached("compiled", digest(self.directory.name, str(name)), build) / name
+
+    def _binary_name(self, interface: str) -> Path:
+        identifier = self.capabilities(interface).modelIdentifier
+        return Path("binaries", self.platform, identifier + fmpy.sharedLibraryExtension)
+
+    def _build_configuration(self, interface: str) -> Any:
+        identifier = self.capabilities(interface).modelIdentifier
+        declared = self.description.buildConfigurations if (self.directory / "sources").is_dir() else []
+        return next((each for each in declared if each.modelIdentifier == identifier), None)
+
+
+def _finite(text: str | None) -> float | None:
+    try:
+        return number if math.isfinite(number := float(text or "nan")) else None
+    except ValueError:
+        raise InputError(
+            f'its modelDescription.xml has "{text}" where a number belongs. Export it again.'
+        ) from None
+
+
+def step_for(model: FmuModel, duration: float) -> float:
+    """The sample time to use where the user gives none."""
+    step = float(f"{duration / DEFAULT_ROWS:.3g}")
+    if inner := model.inner_step:
+        step = float(f"{inner * max(1, round(step / inner)):.12g}")
+    return model.default("stepSize") or step
 
 
 def open_fmu(path: Path) -> FmuModel:
@@ -65,22 +142,50 @@ def open_fmu(path: Path) -> FmuModel:
 def _read_model(directory: Path) -> FmuModel:
     if not (directory / "modelDescription.xml").is_file():
         raise InputError("it has no modelDescription.xml at its top, so it is not an FMU.")
-    check_xml(directory / "modelDescription.xml")
+    for file in (directory / "modelDescription.xml", *directory.glob("sources/buildDescription.xml")):
+        check_xml(file)
     try:
         # Working FMUs often break the schema in harmless ways; `fmuloop info` lists those.
         description = fmpy.read_model_description(directory, validate=False)
         is_fmi3 = description.fmiMajorVersion == 3
         if description.fmiMajorVersion == 1:
             raise InputError("this is an FMI 1 FMU. Export it again as FMI 2 or FMI 3.")
-        variables = {each.name: describe_variable(each, is_fmi3) for each in description.modelVariables}
+        if not is_fmi3:
+            # FMI 2.0.4 took this file over from FMI 3. Unlike the older list, it can hold definitions.
+            description.buildConfigurations[:0] = _build_description(directory)
+        units = {unit.name: defined_unit(unit.name, unit.baseUnit) for unit in description.unitDefinitions}
+        variables = {
+            each.name: describe_variable(each, is_fmi3, units) for each in description.modelVariables
+        }
+        feedthrough = {
+            name: _inputs_of(each) for each in description.outputs for name in _names(each.variable)
+        }
     except InputError:
         raise
     except Exception as error:  # FMPy raises plain exceptions
         raise InputError(f"its modelDescription.xml cannot be read ({error}). Export it again.") from None
-    feedthrough = {
-        output.variable.name: None
-        if output.dependencies is None
-        else frozenset(each.name for each in output.dependencies if each.causality == "input")
-        for output in description.outputs
-    }
+    for interface in filter(None, (description.modelExchange, description.coSimulation)):
+        if not re.fullmatch(r"[^/\\]+", interface.modelIdentifier or ""):
+            raise InputError(
+                f"its model identifier {interface.modelIdentifier!r} is no name. Export it again."
+            )
     return FmuModel(directory, description, variables, feedthrough)
+
+
+def _build_description(directory: Path) -> list[Any]:
+    try:
+        return list(fmpy.model_description.read_build_description(directory, validate=False))
+    except Exception:  # FMPy reads only those that say version 3
+        return []
+
+
+def _inputs_of(output: Any) -> frozenset[str] | None:
+    if output.dependencies is None:
+        return None
+    return frozenset(
+        name for each in output.dependencies if each.causality == "input" for name in _names(each)
+    )
+
+
+def _names(variable: Any) -> list[str]:
+    return [variable.name, *(alias.name for alias in variable.aliases)]

@@ -9,9 +9,19 @@ from typing import Any
 import numpy as np
 
 from fmuloop.errors import InputError, suggest
-from fmuloop.units import convert
+from fmuloop.units import DefinedUnit, convert
 
 _FMI2_DTYPES = {"Real": "float64", "Integer": "int32", "Boolean": "int32"}
+BASE_UNITS = {
+    "kg": "kilogram",
+    "m": "meter",
+    "s": "second",
+    "A": "ampere",
+    "K": "kelvin",
+    "mol": "mole",
+    "cd": "candela",
+    "rad": "radian",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +70,7 @@ class Variable:
         if self.dtype is None:
             if not isinstance(value, str):
                 raise InputError(f"expected text in quotes, but got {value!r}.")
-            return value
+            return _from_hexadecimal(value) if self.accessor == "Binary" else value
         if isinstance(value, str) and self.items:
             if value not in self.items:
                 raise InputError(f'there is no choice "{value}". {suggest(value, self.items)}')
@@ -80,7 +90,22 @@ class Variable:
         return float(number) if self.is_float else int(number)
 
 
-def describe_variable(variable: Any, is_fmi3: bool) -> Variable:
+def _from_hexadecimal(text: str) -> bytes:
+    try:
+        return bytes.fromhex(text)
+    except ValueError:
+        raise InputError(f'expected bytes in hexadecimal, such as "0aff", but got {text!r}.') from None
+
+
+def defined_unit(name: str, base: Any) -> str:
+    """From FMPy's BaseUnit, which SSP shares with FMI. A definition is optional."""
+    if base is None or not 0 < abs(base.factor) < math.inf:
+        return name
+    powers = {long: getattr(base, short) for short, long in BASE_UNITS.items()}
+    return DefinedUnit.of(name, powers, base.factor, base.offset)
+
+
+def describe_variable(variable: Any, is_fmi3: bool, units: Mapping[str, str]) -> Variable:
     """From FMPy's description, with whatever the variable inherits from its declared type."""
 
     def inherited(attribute: str) -> Any:
@@ -112,7 +137,7 @@ def describe_variable(variable: Any, is_fmi3: bool) -> Variable:
         initial=variable.initial,
         dimensions=dimensions,
         start=_parse_start(variable.start, accessor, dtype, is_array=bool(dimensions)),
-        unit=inherited("unit") or "",
+        unit=units.get(inherited("unit"), inherited("unit") or ""),
         description=variable.description or "",
         minimum=float(inherited("min")) if inherited("min") else lowest,
         maximum=float(inherited("max")) if inherited("max") else highest,

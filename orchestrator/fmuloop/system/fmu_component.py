@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
-from fmuloop.errors import InputError, suggest
+from fmuloop.errors import InputError, located, suggest
 from fmuloop.fmu.instance import FmuInstance
 from fmuloop.fmu.variables import Variable
 from fmuloop.master.layout import NUMBERS, Cell, Fmu, Leg, Link, Modulator, Monitor, Number, Reading
@@ -45,8 +45,10 @@ class FmuComponent(Component):
             raise InputError(
                 f"{self.where}.interface: {self.choice.label} offers only {offered[0]}. Use that."
             )
-        if refusal := self.model.refusal(asked):
-            raise InputError(f"{self.where}: {self.choice.label}: {refusal}")
+        with located(f"{self.where}: {self.choice.label}"):
+            if refusal := self.model.refusal(asked):
+                raise InputError(refusal)
+            self.model.binary(asked or offered[0])  # compiling must not count as a call that hangs
         return asked or offered[0]
 
     def _add_duty_ports(self, pwm: Pwm) -> None:

@@ -1,0 +1,1 @@
+"""What `fmuloop info` says about an FMU, a library plant, a block or an experiment."""
