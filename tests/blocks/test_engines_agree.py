@@ -118,6 +118,12 @@ class Failing(Block):
             self.y = abs(1j / complex(self.zero))
         elif case == 20:
             self.y = self.zero**-1
+        elif case == 21:
+            self.w += self.w[1:]
+        elif case == 22:
+            self.y = self.w.flat[self.n]
+        elif case == 23:
+            self.y = cmath.log(self.zero).real + math.log(2.0)
 
 
 @both_engines
@@ -145,6 +151,9 @@ class Failing(Block):
         (18, "UnboundLocalError", "self.y = late"),
         (19, "ZeroDivisionError", "complex(self.zero)"),
         (20, "ZeroDivisionError", "self.y = self.zero**-1"),
+        (21, "could not be broadcast", "self.w += self.w[1:]"),
+        (22, "IndexError", "self.w.flat[self.n]"),
+        (23, "ValueError", "cmath.log(self.zero)"),
     ],
 )
 def test_what_fails_in_python_fails_with_the_users_line(engine, case, exception, line):
@@ -183,8 +192,7 @@ ORDERS = [5, 7]
 
 
 def scaled(x, factor=2.0, *others, offset=None):
-    for other in (0.0, *others):
-        x += other
+    x += len(others)
     return x * factor if offset is None else x * factor + offset
 
 
@@ -318,6 +326,24 @@ def test_array_expressions_and_linear_algebra_match_numpy():
         np.linalg.norm(MATRIX @ phi) + phi @ phi,
     ]
     assert outputs == pytest.approx(expected, abs=1e-14)
+
+
+class Shifting(Block):
+    line: State[Array] = field([1.0, 2.0, 4.0])
+    sums: State[Array] = field([1.0, 2.0, 4.0])
+    square: State[Array] = field([[1.0, 2.0], [3.0, 4.0]])
+    y: Output
+
+    def step(self, t, dt):
+        self.line[1:] = self.line[:-1]
+        self.sums[1:] += self.sums[:-1]
+        self.square += self.square.T
+        self.y = self.square.reshape(4)[1:].dot(self.sums) + math.remainder(7, 4) + pow(2, -len(self.line))
+
+
+@both_engines
+def test_overlapping_views_are_read_before_they_are_written(engine):
+    assert list(Driver(Shifting, engine).step().values().values()) == [1, 1, 2, 1, 3, 6, 2, 5, 5, 8, 67.125]
 
 
 class Mixed(Block):

@@ -110,6 +110,8 @@ class _ArithmeticErrors:
         operation = message.partition(" encountered in ")[2].strip().removeprefix("scalar ")
         if operation in ("divide", "floor_divide", "remainder", "divmod"):
             raise ZeroDivisionError("division by zero")
+        if operation == "cast":
+            raise ValueError("cannot convert the value to an integer")
         if "scalar power" in message:
             raise ArithmeticError("the power has no finite real value")
 

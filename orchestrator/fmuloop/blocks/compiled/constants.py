@@ -9,7 +9,7 @@ import numpy as np
 from numba.core import ir
 from numba.core.registry import cpu_target
 
-from fmuloop.blocks.compiled.functions import C_FUNCTIONS, SUBSTITUTES
+from fmuloop.blocks.compiled.functions import C_FUNCTIONS, SUBSTITUTES, Unsubstituted
 from fmuloop.blocks.compiled.values import Known, Operation, Unusable, c_function, symbol
 from fmuloop.blocks.dependencies import MOST_ITEMS, is_library, is_namespace, namespace_of, python_function
 from fmuloop.blocks.layout import LONGEST_SEQUENCE
@@ -70,8 +70,10 @@ def translate(unit: Any, value: Any) -> Any:
         return type(value)(*items) if hasattr(value, "_fields") else tuple(items)
     if function := python_function(value.__func__ if type(value) is staticmethod else value):
         return Known(Operation(function.__name__, unit.planner(function)))
+    if isinstance(value, Unsubstituted):
+        return value.function
     if is_library(value) and value in SUBSTITUTES:
-        return Known(Operation(value.__name__, unit.substitute_planner(value)))
+        return Known(unit.substitute(value))
     if is_library(value) and value in C_FUNCTIONS:
         return Known(c_function(C_FUNCTIONS[value], len(inspect.signature(value).parameters)))
     return value if _numba_may_use(value) else Known(Unusable(_refusal(value)))

@@ -4,8 +4,10 @@ Only Numba runs this code. It has no annotations, as each function serves many t
 """
 # mypy: allow-untyped-defs, allow-untyped-calls
 
+import functools
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -39,6 +41,26 @@ def copy_strided(field, source):
 
 def copy_sequence(field, source):
     copy_contiguous(field, np.array(source))
+
+
+def _check_broadcasts(target, source):
+    if source.ndim > target.ndim:
+        raise ValueError
+    for axis in range(1, source.ndim + 1):
+        if source.shape[-axis] != target.shape[-axis] and source.shape[-axis] != 1:
+            raise ValueError
+
+
+def contiguous_operand(target, source):
+    _check_broadcasts(target, source)
+    start, source_start = target.ctypes.data, source.ctypes.data
+    overlaps = start < source_start + source.nbytes and source_start < start + target.nbytes
+    return source.copy() if overlaps else source
+
+
+def strided_operand(target, source):
+    _check_broadcasts(target, source)
+    return source.copy()
 
 
 def check_nonzero(divisor):
@@ -171,6 +193,33 @@ def _divide(a, b):
     return a / b
 
 
+def _remainder(a, b):
+    return a % b
+
+
+def _power(base, exp):
+    return base**exp
+
+
+def _logarithm(x, base):
+    return math.log(x) / math.log(base)
+
+
+def _where(condition, x, y):
+    return x if condition else y
+
+
+@dataclass(frozen=True)
+class Unsubstituted:
+    function: Any
+
+
+@functools.cache
+def numbas_own(function):
+    original: Any = Unsubstituted(function)
+    return lambda *arguments: original(*arguments)
+
+
 def _clip(ranks: tuple[int, ...], names: set[str]) -> Any:
     return _clip_array if any(ranks) else _clip_scalar
 
@@ -187,6 +236,10 @@ def _product(ranks: tuple[int, ...], names: set[str]) -> Any:
 
 SUBSTITUTES: dict[Any, Callable[[tuple[int, ...], set[str]], Any]] = {
     math.isclose: lambda ranks, names: _is_close,
+    math.log: lambda ranks, names: _logarithm if len(ranks) == 2 else None,
+    pow: lambda ranks, names: _power,
+    np.mod: lambda ranks, names: _remainder,
+    np.where: lambda ranks, names: _where if ranks == (0, 0, 0) else None,
     np.clip: _clip,
     np.divide: lambda ranks, names: _divide,
     np.dot: _product,
@@ -196,7 +249,10 @@ SUBSTITUTES: dict[Any, Callable[[tuple[int, ...], set[str]], Any]] = {
     np.linalg.norm: lambda ranks, names: _norms if ranks == (2, 0) and "axis" in names else _norm,
     np.linalg.solve: lambda ranks, names: _solve_vector if ranks == (2, 1) else _solve_matrix,
 }
-"""For each function, what chooses its substitute from the arguments' dimensions and the keywords."""
+"""For each function, what chooses its substitute from the arguments' dimensions and the keywords.
+
+None leaves the call to Numba.
+"""
 
 C_FUNCTIONS = {
     math.cbrt: "cbrt",

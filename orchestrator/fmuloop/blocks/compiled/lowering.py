@@ -1,5 +1,6 @@
 """Numba's code generation, with our calls and attributes, and the checks that only Python would make."""
 
+import cmath
 import math
 import operator
 from typing import Any
@@ -10,7 +11,7 @@ from numba.core import cgutils, ir
 from numba.core.compiler_machinery import register_pass
 from numba.core.lowering import Lower
 from numba.core.typed_passes import NativeLowering
-from numba.cpython.listobj import ListInstance
+from numba.cpython import slicing
 
 from fmuloop.blocks.compiled import functions
 from fmuloop.blocks.compiled.block_type import BlockType
@@ -18,7 +19,19 @@ from fmuloop.blocks.compiled.values import Operation, fail_if
 
 _PARTIAL_FUNCTIONS = {
     *(math.acos, math.acosh, math.asin, math.atanh, math.cos, math.cosh, math.sin, math.sinh, math.tan),
-    *(math.exp, math.expm1, math.log, math.log10, math.log1p, math.log2, math.pow, math.sqrt, pow),
+    *(
+        math.exp,
+        math.expm1,
+        math.log,
+        math.log10,
+        math.log1p,
+        math.log2,
+        math.pow,
+        math.sqrt,
+        cmath.exp,
+        cmath.log,
+        cmath.log10,
+    ),
 }
 _ROUNDINGS = {int, round, math.floor, math.ceil, math.trunc}
 _OVERFLOWS = {operator.add: "sadd", operator.sub: "ssub", operator.mul: "smul"}
@@ -30,7 +43,10 @@ class _CheckedLower(Lower):  # type: ignore[misc]
             index = statement.index if isinstance(statement, ir.SetItem) else statement.index_var
             if index is not None and self._copied_into_slice(statement.target, index, statement.value):
                 return
-            self._check_list_index(statement.target, index)
+            self._check_index(statement.target, index)
+            if getattr(self.typeof(statement.target.name), "dtype", None) == types.int64:
+                for value in self._reals([statement.value]):
+                    self.check_fits_integer(value)
         super().lower_inst(statement)
 
     def _copied_into_slice(self, *variables: Any) -> bool:
@@ -49,9 +65,9 @@ class _CheckedLower(Lower):  # type: ignore[misc]
             value = block.read(self, self.loadvar(expression.value.name), expression.attr)
             return self.context.cast(self.builder, value, block.type_of(expression.attr), result)
         if expression.op == "getitem":
-            self._check_list_index(expression.value, expression.index)
+            self._check_index(expression.value, expression.index)
         elif expression.op == "static_getitem":
-            self._check_list_index(expression.value, expression.index_var)
+            self._check_index(expression.value, expression.index_var)
         return super().lower_expr(result, expression)
 
     def lower_call(self, result: Any, expression: Any) -> Any:
@@ -59,7 +75,7 @@ class _CheckedLower(Lower):  # type: ignore[misc]
         if isinstance(callee, Operation):
             return self._call_operation(callee, result, expression)
         function = getattr(callee, "typing_key", None)
-        reals = self._reals(expression.args)
+        reals = self._reals([*expression.args, *filter(None, [expression.vararg])])
         if function in _ROUNDINGS and len(expression.args) == len(reals) == 1:
             self.check_fits_integer(reals[0])
         symbols, libraries = len(self.module.globals), len(self.library._linking_libraries)
@@ -67,8 +83,8 @@ class _CheckedLower(Lower):  # type: ignore[misc]
         declared = list(self.module.globals)[symbols:]
         linked = [library.get_llvm_str for library in self.library._linking_libraries[libraries:]]
         self.library.unit.references.append((expression.loc, [declared.__repr__, *linked]))
-        if function in _PARTIAL_FUNCTIONS and result == types.float64:
-            self.check_finite(value, reals)
+        for part in self._parts(result, value) if function in _PARTIAL_FUNCTIONS else ():
+            self.check_finite(part, reals)
         return value
 
     def _call_operation(self, callee: Operation, result: Any, expression: Any) -> Any:
@@ -99,7 +115,15 @@ class _CheckedLower(Lower):  # type: ignore[misc]
         return value
 
     def _reals(self, variables: Any) -> list[Any]:
-        return [self.loadvar(var.name) for var in variables if self.typeof(var.name) == types.float64]
+        return [
+            part for var in variables for part in self._parts(self.typeof(var.name), self.loadvar(var.name))
+        ]
+
+    def _parts(self, kind: Any, value: Any) -> list[Any]:
+        """The floats that a value consists of."""
+        if kind == types.complex128 or kind == types.UniTuple(types.float64, 1):
+            return list(cgutils.unpack_tuple(self.builder, value))
+        return [value] if kind == types.float64 else []
 
     def _magnitude(self, value: Any) -> Any:
         return self.builder.call(self.module.declare_intrinsic("llvm.fabs", [value.type]), [value])
@@ -135,15 +159,18 @@ class _CheckedLower(Lower):  # type: ignore[misc]
                 builder.call(power, [builder.sitofp(left, real), builder.sitofp(right, real)])
             )
 
-    def _check_list_index(self, container: Any, index: Any) -> None:
+    def _check_index(self, container: Any, index: Any) -> None:
+        """Numba checks an index into an array, but not one into a list or an array's `flat`."""
         kind = self.typeof(container.name)
-        if (
-            isinstance(kind, types.List)
-            and index is not None
-            and isinstance(self.typeof(index.name), types.Integer)
-        ):
-            items = ListInstance(self.context, self.builder, kind, self.loadvar(container.name))
-            fail_if(self, items.is_out_of_bounds(items.fix_index(self._cast_var(index, types.intp))))
+        if index is None or not isinstance(self.typeof(index.name), types.Integer):
+            return
+        if isinstance(kind, types.List | types.NumpyFlatType):
+            measure = self.context.get_function(len, types.intp(kind))
+            length = measure(self.builder, [self.loadvar(container.name)])
+            position = self._cast_var(index, types.intp)
+            if isinstance(kind, types.List):
+                position = slicing.fix_index(self.builder, position, length)
+            fail_if(self, self.builder.icmp_unsigned(">=", position, length))
 
 
 @register_pass(mutates_CFG=True, analysis_only=False)

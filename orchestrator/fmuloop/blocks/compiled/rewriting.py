@@ -1,17 +1,16 @@
 """A Numba pass that rewrites a function before it is typed, so that it means what it does in Python."""
 
 import operator
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from typing import Any
 
 import numpy as np
-from numba import types
 from numba.core import analysis, ir, ir_utils
 from numba.core.compiler_machinery import FunctionPass, register_pass
 
-from fmuloop.blocks.compiled import constants, functions
+from fmuloop.blocks.compiled import constants, operands
 from fmuloop.blocks.compiled.block_type import BlockType, assignment
-from fmuloop.blocks.compiled.values import Known, Operation, Plan, fail_if
+from fmuloop.blocks.compiled.values import Known
 from fmuloop.blocks.layout import Constant, Record
 
 DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
@@ -87,6 +86,9 @@ class _Rewriter:
             yield statement
         elif getattr(statement.value, "op", None) in ("binop", "inplace_binop"):
             yield from self._rewrite_operator(statement)
+        elif getattr(statement.value, "op", None) == "unary" and statement.value.fn is operator.invert:
+            statement.value.value = yield from self._filter(operands.INVERTIBLE, statement.value.value)
+            yield statement
         elif (owner := self._owner_of_dot(statement.value)) is not None:
             yield from self._call(
                 self.unit.constant(np.dot), [owner, *statement.value.args], statement.target
@@ -145,14 +147,19 @@ class _Rewriter:
                 self.unit.constant(np.matmul), [expression.lhs, expression.rhs], statement.target
             )
             return
-        filtered = self._temporary(statement.loc)
         if function in DIVISIONS and not (is_number and right != 0):
-            yield from self._call(_NONZERO, [expression.rhs], filtered)
-            expression.rhs = filtered
+            expression.rhs = yield from self._filter(operands.NONZERO, expression.rhs)
         elif function is operator.pow and not (is_number and right >= 0):  # type: ignore[operator]
-            yield from self._call(_REAL_EXPONENT, [expression.rhs], filtered)
-            expression.rhs = filtered
+            expression.rhs = yield from self._filter(operands.REAL_EXPONENT, expression.rhs)
+        if expression.op == "inplace_binop" and not is_number:
+            expression.rhs = yield from self._filter(operands.UPDATE, expression.lhs, expression.rhs)
         yield statement
+
+    def _filter(self, operation: Known, *arguments: Any) -> Generator[Any, None, Any]:
+        """The statements of a call. Returns the variable that holds its result."""
+        result = self._temporary(arguments[-1].loc)
+        yield from self._call(operation, list(arguments), result)
+        return result
 
     def guard_unassigned_variables(self) -> None:
         """Make it fail to read a variable that no branch has assigned yet. Numba would read zero."""
@@ -166,7 +173,7 @@ class _Rewriter:
             read = source.list_vars() if isinstance(source, ir.Inst) else [source]
             for variable in read:
                 if isinstance(variable, ir.Var) and variable.name in flags:
-                    yield from self._call(_NONZERO, [flags[variable.name]], self._temporary(statement.loc))
+                    yield from self._filter(operands.NONZERO, flags[variable.name])
             yield statement
             if is_assignment and statement.target.name in flags:
                 yield ir.Assign(ir.Const(1, statement.loc), flags[statement.target.name], statement.loc)
@@ -183,35 +190,3 @@ class _Rewriter:
         callee = self._temporary(loc)
         yield ir.Assign(ir.Global("operation", operation, loc), callee, loc)
         yield ir.Assign(ir.Expr.call(callee, arguments, (), loc), result, loc)
-
-
-def _plan_nonzero(arguments: list[Any], keywords: dict[str, Any]) -> Plan:
-    """Pass a value on, but fail if it is or holds a zero. Numba checks only divisions of two scalars."""
-    [kind] = arguments
-
-    def emit(lower: Any, values: list[Any]) -> Any:
-        if isinstance(kind, types.Array):
-            lower.library.unit.planner(functions.check_nonzero)(arguments, {}).emit(lower, values)
-        elif isinstance(kind, types.Number | types.Boolean):
-            is_true = lower.context.is_true(lower.builder, types.unliteral(kind), values[0])
-            fail_if(lower, lower.builder.not_(is_true))
-        lower.incref(kind, values[0])
-        return values[0]
-
-    return Plan(kind, emit)
-
-
-def _plan_real_exponent(arguments: list[Any], keywords: dict[str, Any]) -> Plan:
-    """Make an integer exponent a float: to Numba, `2 ** -1` is 0."""
-    [kind] = arguments
-    result = types.float64 if isinstance(kind, types.Integer) else kind
-
-    def emit(lower: Any, values: list[Any]) -> Any:
-        lower.incref(kind, values[0])
-        return lower.context.cast(lower.builder, values[0], kind, result)
-
-    return Plan(result, emit)
-
-
-_NONZERO = Known(Operation("nonzero", _plan_nonzero))
-_REAL_EXPONENT = Known(Operation("real exponent", _plan_real_exponent))

@@ -117,17 +117,16 @@ class Unit:
     def planner(self, function: Any) -> Planner:
         return lambda arguments, keywords: self._plan_call(function, arguments, keywords)
 
-    def substitute_planner(self, function: Any) -> Planner:
+    def substitute(self, function: Any) -> Operation:
         def plan(arguments: list[Any], keywords: dict[str, Any]) -> Plan:
             ranks = tuple(getattr(kind, "ndim", 0) for kind in (*arguments, *keywords.values()))
+            chosen = functions.SUBSTITUTES[function](ranks, set(keywords))
             try:
-                if substitute := functions.SUBSTITUTES[function](ranks, set(keywords)):
-                    return self._plan_call(substitute, arguments, keywords)
-            except errors.TypingError:
-                pass  # its message would speak of the substitute
-            raise refusal(f"compiled code has no {function.__name__} for these arguments")
+                return self._plan_call(chosen or functions.numbas_own(function), arguments, keywords)
+            except errors.TypingError:  # its message would speak of the substitute
+                raise refusal(f"compiled code has no {function.__name__} for these arguments") from None
 
-        return plan
+        return Operation(function.__name__, plan)
 
     def _plan_call(self, function: FunctionType, arguments: list[Any], keywords: dict[str, Any]) -> Plan:
         signature = inspect.signature(function, follow_wrapped=False)
