@@ -45,8 +45,8 @@ HOT = ("-O3", "-flto", "--param=max-inline-insns-auto=200")
 COLD = ("-O2",)
 HOT_RUNTIME = frozenset({"memory_pool.c", "division.c", "ringbuffer.c", "model_help.c"})
 _RUNTIME_FOLDERS = ("external_solvers", "gc", "math-support", "meta", "simulation", "util")
-# The master needs the key: the runtime leaks one for each instance.
-EXPORTS = "{ global: fmi2*; mmc_thread_data_key; local: *; };"
+# The master frees the key, which the runtime leaks for each instance, and replaces the terminate handler.
+EXPORTS = "{ global: fmi2*; mmc_thread_data_key; omc_terminate; local: *; };"
 
 
 @dataclass(frozen=True)
