@@ -119,6 +119,14 @@ def test_figures_are_saved_with_a_glyph_for_every_letter(tmp_path, format, magic
     assert [path.read_bytes().startswith(magic) for path in paths] == [True, True]
 
 
+def test_a_diverged_variant_does_not_flatten_the_others(tmp_path):
+    wild = make_run(None, "wild", 0.01, status="failed", measurements={})
+    wild[1]["motor.speed"][-50:] = 10.0 ** np.arange(50)
+    runs = {"sound": make_run(None, "sound", 0.01), "wild": wild}
+    low, high = figures_of(write_folder(tmp_path, runs))[None][0].panels[0].y_range
+    assert -100 < low < 0 and 500 * math.tau / 60 < high < 200
+
+
 def test_the_last_rows_of_a_diverged_run_can_be_drawn():
     canvas = draw(Figure("", [Panel("y", [Line([0, 1, 2, 3, 4], [0, 1, -1.7e308, 1.7e308, np.nan])])], "x"))
     canvas.canvas.draw()

@@ -139,6 +139,7 @@ def test_a_plot_that_cannot_be_drawn_is_named_and_the_rest_are_kept(tmp_path, ca
         {"signals": ["motor.sped"]},
         {"signals": ["motor.speed"], "unit": "V"},
         {"signals": ["control.w"]},
+        {"signals": ["only.elsewhere"], "scenarios": ["not_run"]},
     ]
     page = parse(write_study(tmp_path, {"plots": plots}))
     for message in [
@@ -147,6 +148,7 @@ def test_a_plot_that_cannot_be_drawn_is_named_and_the_rest_are_kept(tmp_path, ca
     ]:
         assert words(page).count(message) == caplog.text.count(message) == 1
     assert "control.w. Scenario: start." in words(page)
+    assert "only.elsewhere" not in words(page)
 
 
 def test_results_display_as_tables_in_jupyter(study):

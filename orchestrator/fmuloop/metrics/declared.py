@@ -15,7 +15,7 @@ from fmuloop.results.summary import Column, Measurement
 _BY_RUN = ("min", "max", "published")
 
 
-def _applying(metrics: Mapping[str, Metric], scenario: str | None, variant: str | None) -> dict[str, Metric]:
+def applying(metrics: Mapping[str, Metric], scenario: str | None, variant: str | None) -> dict[str, Metric]:
     """With no variant given, the metrics of every variant apply."""
     return {
         name: metric
@@ -30,7 +30,7 @@ def signals_used(
 ) -> list[str]:
     groups = (
         names
-        for metric in _applying(metrics, scenario, variant).values()
+        for metric in applying(metrics, scenario, variant).values()
         for names in signals_of(metric).values()
     )
     return list(dict.fromkeys(name for names in groups for name in names))
@@ -57,7 +57,7 @@ def check(
     variant: str | None = None,
     start_time: float = 0.0,
 ) -> None:
-    for name, metric in _applying(metrics, scenario, variant).items():
+    for name, metric in applying(metrics, scenario, variant).items():
         gauge = Gauge(name, metric, columns)
         start = start_time if gauge.start == -math.inf else gauge.start
         stop = stop_time if gauge.stop == math.inf else gauge.stop
@@ -99,7 +99,7 @@ def measure(
 ) -> dict[str, Measurement]:
     """Measure the metrics that apply to a run. One with a limit but no value has failed its check."""
     measurements = {}
-    for name, metric in _applying(metrics, scenario, variant).items():
+    for name, metric in applying(metrics, scenario, variant).items():
         gauge = Gauge(name, metric, columns)
         try:
             value, note = gauge.value(read), ""

@@ -32,7 +32,7 @@ _AXIS = {
     "zeroline": False,
     "ticks": "outside",
     "ticklen": 3,
-    "exponentformat": "power",
+    "exponentformat": "e",
     "minexponent": 5,
     "hoverformat": ".6~g",
 }

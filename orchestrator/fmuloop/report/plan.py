@@ -73,19 +73,18 @@ class Planner:
         self.curves = _curves(runs)
 
     def figures(self) -> list[FigurePlan]:
-        scenario = self.runs[0].summary.scenario
         everywhere = _curves(self.study.runs)
         figures = []
         for number, plot in enumerate(self.report.plots, 1):
             try:
                 with located(f"report.plots, plot {number}"):
                     self._check_runs(plot)
-                    require_known(plot.signals, everywhere)
-                    if plot.scenarios is None or scenario in plot.scenarios:
+                    if any(_shows(plot, run) for run in self.runs):
+                        require_known(plot.signals, everywhere)
                         figures.append(self.chosen(plot))
             except InputError as error:
                 self.study.notice(str(error))
-        return [figure for figure in figures if figure.panels and figure.runs] or self._default()
+        return [figure for figure in figures if figure.panels] or self._default()
 
     def _check_runs(self, plot: Plot) -> None:
         for key in ("scenarios", "variants"):
@@ -104,7 +103,7 @@ class Planner:
         by_unit: dict[str, list[Curve]] = {}
         for curve in found.values():
             by_unit.setdefault(plot.unit or self._display_unit(curve), []).append(curve)
-        runs = [run for run in self.runs if plot.variants is None or run.summary.variant in plot.variants]
+        runs = [run for run in self.runs if _shows(plot, run)]
         panels = [self._panel(curves, unit, plot.label) for unit, curves in by_unit.items()]
         return FigurePlan(plot.title, panels, runs, window_of(plot.window))
 
@@ -167,6 +166,11 @@ class Planner:
             self.study.notice(f"report.units: {curve.name}: {error}")
             return curve.unit
         return unit
+
+
+def _shows(plot: Plot, run: Run) -> bool:
+    choices = [(plot.scenarios, run.summary.scenario), (plot.variants, run.summary.variant)]
+    return all(names is None or name in names for names, name in choices)
 
 
 def _curves(runs: Iterable[Run]) -> dict[str, Curve]:

@@ -35,6 +35,7 @@ MOST_PANELS = 5
 MOST_EVENTS = 12
 MOST_LEGEND_ENTRIES = 9
 PERIODS_IN_DETAIL = 8
+DIVERGED_BY = 100
 SMALLEST_SPECTRUM = 0.01  # per cent
 
 _QUANTITIES = {
@@ -216,7 +217,7 @@ def _panels(study: Study, plan: FigurePlan, part: PanelPlan, lines: _Lines) -> I
         backdrop += draw(longest, curve, Line([], [], label, NEUTRAL, dash))
     apart = len(own) > 2 or len(runs) == 1
     for overlaid in [[run] for run in runs] if apart else [runs]:
-        marks = []
+        marks, stopped = [], []
         for run in overlaid:
             present = [curve for curve in own if lines.get(run, curve, plan)]
             for index, curve in enumerate(present):
@@ -234,11 +235,33 @@ def _panels(study: Study, plan: FigurePlan, part: PanelPlan, lines: _Lines) -> I
                     style = Line([], [], label, shades(run.colour, len(present))[index])
                 else:
                     style = Line([], [], label, colour(index))
-                marks += draw(run, curve, style)
+                marks += (drawn := draw(run, curve, style))
+                stopped += drawn if run.summary.status == "failed" else []
         if marks or backdrop:
             name = part.label or _axis_name(study, part, own or common)
             ordered = sorted([*backdrop, *marks], key=lambda line: not line.faint)
-            yield Panel(axis_label(name, part.unit), ordered, _bands(part, overlaid, plan.window))
+            bands = _bands(part, overlaid, plan.window)
+            yield Panel(
+                axis_label(name, part.unit),
+                ordered,
+                bands,
+                y_range=_range_before_divergence(ordered, stopped),
+            )
+
+
+def _range_before_divergence(lines: list[Line], failed: list[Line]) -> tuple[float, float] | None:
+    """An axis on which a failed run's last values do not flatten the other lines, or its own start."""
+    if not failed:
+        return None
+    values = {id(line): np.asarray(line.y)[np.isfinite(line.y)] for line in lines}
+    wild = np.concatenate([values.pop(id(line)) for line in failed])
+    calm = np.concatenate([*values.values(), np.empty(0)])
+    if not calm.size:
+        calm = np.sort(np.abs(wild))[: len(wild) // 2] * [[-1], [1]]
+    size = float(np.abs(calm).max(initial=0.0))
+    if not 0 < size < np.abs(wild).max(initial=0.0) / DIVERGED_BY:
+        return None
+    return float(calm.min()) - size, float(calm.max()) + size
 
 
 def _is_common(curve: Curve, plan: FigurePlan, lines: _Lines) -> bool:

@@ -97,7 +97,7 @@ def _parameter_rows(study: Study, uses: dict[Run, Component]) -> Iterator[Row]:
             values.setdefault(parameter_value(parameter.value), []).append(run)
         for index, (value, runs) in enumerate(sorted(values.items(), key=lambda item: -len(item[1]))):
             parameter = having[runs[0]]
-            which = study.which(runs if index else having, uses)
+            which = study.which(having if 2 * len(runs) > len(having) else runs, uses)
             about = Cell("" if index else parameter.description, note=which and f"in {which}")
             yield [
                 "" if index else Cell(symbol, "code"),

@@ -49,8 +49,6 @@ _STYLE: dict[Any, Any] = {
     "legend.frameon": False,
     "legend.fontsize": 8,
     "text.usetex": False,
-    # Journals refuse Type 3 fonts.
-    "pdf.fonttype": 42,
 }
 
 
@@ -77,7 +75,12 @@ def save(directory: Path, figures: Sequence[Figure], format: Format) -> list[Pat
     for number, figure in enumerate(figures, 1):
         words = re.sub(r"[\W_]+", "-", figure.name or figure.caption).lower()[:48].strip("-")
         names.append(f"figures/{number:02}-{words}.{format}")
-        with owned(directory, names[-1]) as draft, matplotlib.rc_context(_STYLE):
+        # Journals refuse Type 3 fonts, but Type 42 suits only TrueType, which most CJK fonts are not.
+        font_type = 3 if _extra_fonts(figure) else 42
+        with (
+            owned(directory, names[-1]) as draft,
+            matplotlib.rc_context(_STYLE | {"pdf.fonttype": font_type}),
+        ):
             draw(figure).savefig(draft, format=format, dpi=DOTS_PER_INCH)
     return [directory / name for name in names]
 
@@ -88,7 +91,8 @@ def draw(
     """A paper sets its own caption, so it is drawn only if `titled`."""
     if canvas is None:
         canvas = FigureCanvasAgg(matplotlib.figure.Figure()).figure
-    with matplotlib.rc_context(_STYLE | {"font.family": _fonts_for(figure)}):
+    fonts = [*matplotlib.rcParams["font.family"], *_extra_fonts(figure)]
+    with matplotlib.rc_context(_STYLE | {"font.family": fonts}):
         count = len(figure.panels)
         canvas.set_size_inches(WIDTH, 0.7 + count * {1: 2.4, 2: 1.7}.get(count, 1.4))
         canvas.set_layout_engine("constrained")
@@ -186,8 +190,8 @@ def _draw_mark(axes: Axes, mark: Mark) -> Artist:
     return axes.plot(x, y, "o", color=mark.colour, markersize=3, alpha=0.8)[0]
 
 
-def _fonts_for(figure: Figure) -> list[str]:
-    """The user's font, then installed fonts for whichever letters it lacks."""
+def _extra_fonts(figure: Figure) -> list[str]:
+    """Installed fonts for whichever letters the user's own font lacks."""
     texts = [figure.caption, figure.x_label, *(event.label for event in figure.events)]
     for panel in figure.panels:
         texts += [
@@ -199,7 +203,7 @@ def _fonts_for(figure: Figure) -> list[str]:
     missing = frozenset(
         letter for letter in "".join(texts) if letter.isprintable() and not own.get_char_index(ord(letter))
     )
-    return [*matplotlib.rcParams["font.family"], *_fonts_with(missing)]
+    return _fonts_with(missing)
 
 
 @cache

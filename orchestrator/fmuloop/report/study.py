@@ -6,6 +6,7 @@ from functools import cached_property
 
 from fmuloop.description.metrics import Metric
 from fmuloop.description.report import Report
+from fmuloop.metrics.declared import applying
 from fmuloop.metrics.gauge import Gauge
 from fmuloop.report.figure import colour
 from fmuloop.report.wording import quoted
@@ -28,7 +29,9 @@ class Run:
     @cached_property
     def metrics(self) -> dict[str, Metric]:
         tables = self.summary.experiment.get("metrics", {})
-        return {name: Metric.model_validate(tables[name]) for name in self.summary.measurements}
+        declared = {name: Metric.model_validate(table) for name, table in tables.items()}
+        # A run that was lost has no columns to apply them to.
+        return applying(declared, self.summary.scenario, self.summary.variant) if self.summary.columns else {}
 
     @cached_property
     def gauges(self) -> dict[str, Gauge]:

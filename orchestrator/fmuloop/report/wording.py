@@ -64,7 +64,10 @@ def listing(items: Iterable[str]) -> str:
 
 
 def quoted(names: Iterable[str]) -> str:
-    return listing(f"“{name}”" for name in names)
+    items = [f"“{name}”" for name in names]
+    if len(items) > MOST_ELEMENTS_SHOWN:
+        items[3:] = [f"{len(items) - 3} more"]
+    return listing(items)
 
 
 def counted(count: int, noun: str) -> str:
