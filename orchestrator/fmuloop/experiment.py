@@ -37,7 +37,7 @@ class LiveRun(Execution):
 
 
 class Experiment:
-    """Give the keys of an experiment file as keywords or as one mapping. Paths are relative to `directory`."""
+    """Give an experiment file's keys as keywords or as one mapping. Paths are relative to `directory`."""
 
     def __init__(self, document: Overrides = None, /, *, directory: str | Path = ".", **keys: Any) -> None:
         self.document: Document = {**(document or {}), **keys}

@@ -2,11 +2,12 @@ import math
 
 import numpy as np
 import pytest
+from rigs import driven, plant
+from scipy.integrate import solve_ivp
+
 from fmuloop import Experiment, RunFailedError
 from fmuloop.master.tableaus import TABLEAUS
 from fmuloop_controllers.foc import FieldOrientedControl
-from rigs import driven, plant
-from scipy.integrate import solve_ivp
 
 
 def butcher(tableau):
@@ -77,7 +78,7 @@ def test_a_bounce_is_located():
 
 
 def test_an_edge_inside_a_sample_is_located():
-    signals = driven(plant("Events"), 0.01, 1e-4).run().signals
+    signals = driven(plant("Events", duty=0.3), 0.01, 1e-4).run().signals
     assert signals["p.pulse_area"].iloc[-1] == pytest.approx(0.003, rel=1e-5)
 
 

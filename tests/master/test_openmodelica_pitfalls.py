@@ -4,9 +4,10 @@ import zipfile
 
 import numpy as np
 import pytest
+from rigs import MODELS, driven, plant
+
 from fmuloop import Block, Experiment, InputError, Output, RunFailedError
 from fmuloop.toolchain.build import build_fmu
-from rigs import MODELS, driven, plant
 
 COSIMULATION = {"interface": "co_simulation"}
 BOTH = pytest.mark.parametrize("options", [{}, COSIMULATION], ids=["model_exchange", "co_simulation"])
@@ -82,8 +83,8 @@ def test_a_failed_assertion_is_quoted(options):
 def test_terminate_ends_the_run_cleanly(options):
     result = driven(plant("Events", ends_at=0.25, period=10, options=options)).run()
     assert result.status == "ok"
-    assert result.signals.index[-1] == 0.2
-    assert re.search(r"(?s)ended the run at t = 0\.2.*The tank is full", result.summary.message)
+    assert result.signals.index[-1] == (0.3 if options else 0.2), "co-simulation acts at the end of its step"
+    assert re.search(r"(?s)ended the run at t = 0\.(25|3).*The tank is full", result.summary.message)
 
 
 def test_a_system_with_no_solution_is_an_error_that_names_the_plant():

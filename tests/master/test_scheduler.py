@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
-from fmuloop import Experiment, InputError
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from rigs import driven, mixer, plant
+
+from fmuloop import Experiment, InputError
 
 TICK = 1e-3
 

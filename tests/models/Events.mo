@@ -1,5 +1,6 @@
 model Events "Time events, state events, discrete ports, and ways to fail"
   parameter Real period = 1e-4;
+  parameter Real duty = 2;
   parameter Real gravity = 0;
   parameter Real sliding = 0;
   parameter Real fails_at = 1e9;
@@ -24,7 +25,7 @@ equation
     held = u;
     last_tick = time;
   end when;
-  der(pulse_area) = if time < last_tick + 0.3*period then 1 else 0;
+  der(pulse_area) = if time < last_tick + duty*period then 1 else 0;
   der(height) = velocity;
   der(velocity) = -gravity;
   when height < 0 then

@@ -18,6 +18,11 @@ def studies() -> dict[str, Path]:
     return {file.stem: file for file in sorted(STUDIES.glob("*.toml"))}
 
 
+def shipped_experiments() -> dict[str, Path]:
+    """The studies, then the sweeps and tunings that build on them."""
+    return studies() | {file.stem: file for file in sorted(STUDIES.glob("*/*.toml"))}
+
+
 def find_experiment(name: str | Path) -> Path:
     """A file, or else the shipped study of that name."""
     path = Path(name)
@@ -25,7 +30,7 @@ def find_experiment(name: str | Path) -> Path:
         (path / top).is_file() for top in ("modelDescription.xml", "SystemStructure.ssd")
     ):
         return path
-    shipped = {file.stem: file for file in STUDIES.glob("*/*.toml")} | studies()
+    shipped = shipped_experiments()
     if str(name) in shipped:
         return shipped[str(name)]
     nearby = [str(file) for file in path.parent.glob("*.toml")]

@@ -92,8 +92,8 @@ def _require_replaceable(directory: Path, names: Iterable[str]) -> None:
     for name in names:
         if (directory / name).exists() and not _is_ours(directory, name, manifest):
             raise InputError(
-                f"{directory / name}: fmuloop did not write this file, or it has been edited since, and would "
-                "have to replace it. Move it, or choose another folder with --out."
+                f"{directory / name}: fmuloop did not write this file, or it has been edited since, and "
+                "would have to replace it. Move it, or choose another folder with --out."
             )
 
 

@@ -28,7 +28,7 @@ class Case:
     scenario: str | None = None
     variant: str | None = None
     built: Built | None = None
-    """FMUs already built from Modelica. Given this, a case takes them as they are, and adds any that it builds."""
+    """FMUs already built from Modelica. The case takes these as they are, and adds any that it builds."""
 
     def description(self) -> Description:
         with located(self.label):

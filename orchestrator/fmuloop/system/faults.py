@@ -64,18 +64,18 @@ def explain(monitor: Monitor, active: Component, components: Sequence[Component]
         return f"{title(active)} {STATUS_NAMES.get(monitor.fault_detail, 'failed')} {when}.{said}"
     if monitor.fault == Fault.CHATTER:
         return (
-            f"{title(active)} chatters {when}: its events follow each other without end. Add hysteresis to the "
-            f"switching condition, or smooth it.{said}"
+            f"{title(active)} chatters {when}: its events follow each other without end. Add hysteresis to "
+            f"the switching condition, or smooth it.{said}"
         )
     states = state_names(active.instance, active.layout)
     state = f"{active.name}.{states[monitor.fault_detail]}" if 0 <= monitor.fault_detail < len(states) else ""
     state = state.replace("_D_outputAlias_", "")  # OpenModelica's name for a state that is an output
     if monitor.fault == Fault.TOO_MANY_STEPS:
         return (
-            f"{title(active)} needs millions of steps within one sample {when}, to follow {state or 'its events'}. "
-            f"Either the run has diverged, or sample_time is far too long for this plant.{said}"
+            f"{title(active)} needs millions of steps within one sample {when}, to follow "
+            f"{state or 'its events'}. Either the run has diverged, or sample_time is far too long.{said}"
         )
     if said or not state:
         return f"{title(active)} could not go on {when}.{said}"
     value = active.struct.solver.states[monitor.fault_detail]
-    return f"{state} diverged {when}, having reached {value:.4g}: no step is small enough to follow it. {DIVERGED}"
+    return f"{state} diverged {when}, having reached {value:.4g}. {DIVERGED}"

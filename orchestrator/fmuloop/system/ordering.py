@@ -33,7 +33,7 @@ def order_controllers(
     except graphlib.CycleError as error:
         cycle = " -> ".join(each.name for each in error.args[1])
         raise InputError(
-            f"connections: the controllers {cycle} form a loop with no delay in it. Give one of them delay = 1."
+            f"connections: the controllers {cycle} form a loop with no delay in it. Give one delay = 1."
         ) from None
 
 
@@ -95,8 +95,8 @@ def _break_loops(needs: dict[Terminal, list[Terminal]]) -> None:
             lagging = next((each for each in cycle if _may_lag(each)), None)
             if lagging is None:
                 raise InputError(
-                    f"connections: {' -> '.join(map(str, cycle))} is an algebraic loop: each depends at once on "
-                    "the one before. Put a state or a sensor into it, or join these plants in one model."
+                    f"connections: {' -> '.join(map(str, cycle))} is an algebraic loop: each depends at once "
+                    "on the one before. Put a state or a sensor into it, or join these plants in one model."
                 ) from None
             needs[lagging] = []
         else:

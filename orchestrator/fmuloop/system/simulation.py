@@ -174,7 +174,7 @@ class Simulation:
         for fmu in self.plan.fmus:
             with self._calling(fmu, "to end"):
                 fmu.instance.close()
-            if fmu.instance.messages and not self.failure:
+            if fmu.instance.messages and not (self.failure or fmu.struct.terminated):
                 log.warning(f"{faults.title(fmu)} warned:{faults.quote(fmu.instance.messages)}")
         if self._printed and not (self.failure or self.note):
             log.info(f"The FMUs printed:{faults.quote(self._printed)}")
@@ -238,7 +238,7 @@ class Simulation:
             self._system.stage = Stage.FINISHED
             ender = next(fmu for fmu in self.plan.fmus if fmu.struct.terminated)
             self.note = f"{faults.title(ender)} ended the run at t = {ender.struct.time:.9g} s."
-            self.note += faults.quote(self._printed)
+            self.note += faults.quote([*ender.instance.messages, *self._printed])
         return elapsed
 
     @contextmanager

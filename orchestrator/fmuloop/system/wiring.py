@@ -1,6 +1,7 @@
 """Names, connections, and whether each connection makes sense."""
 
 import fnmatch
+import re
 from collections.abc import Iterator, Mapping
 
 from fmuloop.description.experiment import Scaling
@@ -46,11 +47,14 @@ class Wiring:
         raise InputError(f'{name} has no {role or "variable"} "{port}". {suggest(port, choices)}')
 
     def match(self, pattern: str) -> list[Terminal]:
-        """As `find`, with * standing for any text."""
+        """As `find`, with * standing for any text. That skips parameters, which are only constants."""
         if "*" not in pattern:
             return self.find(pattern)
         literal = pattern.replace("[", "[[]")
-        if found := [each for each in self.terminals() if fnmatch.fnmatchcase(str(each), literal)]:
+        matches = re.compile(f"{fnmatch.translate(literal)}|{fnmatch.translate(literal + '[[]*')}").match
+        if found := [
+            each for each in self.terminals() if each.port.role != "parameter" and matches(str(each))
+        ]:
             return found
         raise InputError(f'nothing matches "{pattern}". {suggest(pattern, map(str, self.terminals()))}')
 

@@ -1,0 +1,202 @@
+import json
+import resource
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pandas as pd
+import pytest
+from pyarrow import parquet
+from rigs import driven, plant
+from scipy.io import loadmat
+
+from fmuloop import Experiment, InputError, Results
+
+COUNTER = """
+import ctypes, time
+from fmuloop import Block, Output
+
+class Counter(Block):
+    growth: float = 1.0
+    y: Output = 1.0
+
+    def step(self, t, dt):
+        self.y *= self.growth
+        if t > 1e6:
+            raise ValueError("too late")
+
+class Wrecker(Block):
+    hangs: bool = False
+    y: Output
+
+    def step(self, t, dt):
+        self.y = t
+        if t >= 3:
+            time.sleep(1000) if self.hangs else ctypes.string_at(0)
+"""
+
+
+@pytest.fixture
+def project(tmp_path):
+    (tmp_path / "blocks.py").write_text(COUNTER)
+    (tmp_path / "count.toml").write_text(
+        'stop_time = 5\nsample_time = 1\n[controllers.c]\nblock = "blocks.py:Counter"'
+    )
+    return tmp_path
+
+
+def run_arguments(*assignments):
+    return ["run", "count.toml", "--no-report", "--out", "out", *(f"--set={each}" for each in assignments)]
+
+
+def summary_of(project):
+    return json.loads((project / "out" / "summary.json").read_text())["runs"]["default"]
+
+
+def visible(folder):
+    return sorted(file.name for file in folder.iterdir() if not file.name.startswith("."))
+
+
+def test_the_shipped_study_runs_compiled(cli, tmp_path):
+    done = cli("run", "pmsm_foc", "--no-report")
+    assert (done.returncode, done.stderr) == (0, "")
+    summary = json.loads((tmp_path / "results/pmsm_foc/summary.json").read_text())
+    run = summary["runs"]["default"]
+    assert (summary["format_version"], run["status"], run["engine"]) == (1, "ok", "compiled")
+    rows = pd.read_parquet(tmp_path / "results/pmsm_foc/default.parquet")
+    assert (rows.columns[0], len(rows)) == ("time", 5001)
+    assert rows["motor.speed"].iloc[-1] == pytest.approx(1000 * np.pi / 30)
+
+
+@pytest.mark.parametrize("format", ["parquet", "csv", "mat"])
+def test_every_format_holds_the_same_numbers(tmp_path, format):
+    """Long enough to be written in several batches."""
+    inputs = {"u": {"noise": {"std": 1, "sample_time": 1}}, "on": {"steps": [[5, 1]]}}
+    experiment = driven(plant("Events", period=1e3), 16, 1e-4, inputs=inputs)
+    expected = experiment.run().signals
+    experiment.run(out=tmp_path, format=format, report=False)
+    assert visible(tmp_path) == [f"default.{format}", "summary.json"]
+    assert np.array_equal(Results.load(tmp_path)["default"].signals.astype(float), expected.astype(float))
+    readers = {
+        "parquet": lambda path: pd.read_parquet(path)["p.limited"],
+        "csv": lambda path: pd.read_csv(path, float_precision="round_trip")["p.limited"],
+        "mat": lambda path: loadmat(path)["p_limited"].ravel(),
+    }
+    assert np.array_equal(readers[format](tmp_path / f"default.{format}"), expected["p.limited"])
+
+
+def test_bad_input_is_one_line_and_leaves_the_earlier_result(cli, project):
+    assert cli(*run_arguments()).returncode == 0
+    done = cli(*run_arguments("controllers.c.parameters.grwth=2"))
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+    assert done.stderr.startswith("count.toml: controllers.c.parameters.grwth: ")
+    assert summary_of(project)["status"] == "ok"
+
+
+def test_a_run_that_diverges_keeps_its_rows_marked_as_failed(cli, project):
+    done = cli(*run_arguments("controllers.c.parameters.growth=1e100"))
+    assert done.returncode == 1
+    assert "c.y became inf at t = 3 s" in done.stderr
+    assert summary_of(project)["status"] == "failed"
+    file = parquet.ParquetFile(project / "out/default.parquet")
+    assert (file.metadata.num_rows, file.metadata.metadata[b"fmuloop.status"]) == (3, b"failed")
+
+
+def test_a_controllers_exception_points_to_its_line(cli, project):
+    done = cli(*run_arguments("stop_time=3e6", "sample_time=1e6"))
+    assert done.returncode == 1
+    assert all(part in done.stderr for part in ("t = 2000000 s", "ValueError: too late", "blocks.py", "12"))
+    assert "Traceback" not in done.stderr
+
+
+def test_a_check_that_does_not_hold_sets_the_exit_status(cli, project):
+    check = 'metrics.level={kind = "rms", signal = "c.y", max = %s}'
+    assert [cli(*run_arguments(check % limit)).returncode for limit in (1.1, 0.9)] == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("hangs", "what"), [("false", "crashed (Segmentation fault)"), ("true", "hung for 1 s")]
+)
+def test_a_crash_or_a_hang_is_a_message_and_keeps_the_rows(cli, project, hangs, what):
+    changes = ("controllers.c.block=blocks.py:Wrecker", f"controllers.c.parameters.hangs={hangs}")
+    done = cli(*run_arguments(*changes), "--timeout", 1)
+    assert done.returncode == 1
+    assert f"controller c (Wrecker) {what} at t = 3 s" in done.stderr
+    assert pd.read_parquet(project / "out/default.parquet")["c.y"].tolist() == [0, 1, 2]
+
+
+def start_long_run(project):
+    """Returns once rows are being written."""
+    arguments = run_arguments("stop_time=9e5", "sample_time=1e-4", "record_interval=1e-2")
+    process = subprocess.Popen([sys.executable, "-P", "-m", "fmuloop", *arguments], cwd=project)
+    while process.poll() is None and not (project / "out/.fmuloop-partial/default.parquet").exists():
+        time.sleep(0.05)
+    return process
+
+
+def test_ctrl_c_keeps_what_was_computed(project):
+    process = start_long_run(project)
+    process.send_signal(signal.SIGINT)
+    assert process.wait(30) == 130
+    run = summary_of(project)
+    assert run["status"] == "interrupted"
+    assert len(pd.read_parquet(project / "out/default.parquet")) == run["rows"] > 0
+
+
+def test_a_kill_or_a_full_disk_leaves_the_earlier_result_whole(cli, project):
+    assert cli(*run_arguments()).returncode == 0
+    before = {name: (project / "out" / name).read_bytes() for name in visible(project / "out")}
+    process = start_long_run(project)
+    process.kill()
+    process.wait()
+    full = cli(
+        *run_arguments("sample_time=1e-5"),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (10**5, 10**5)),
+    )
+    assert full.returncode == 1
+    assert "File too large" in full.stderr
+    assert "Traceback" not in full.stderr
+    assert {name: (project / "out" / name).read_bytes() for name in visible(project / "out")} == before
+    assert not (project / "out/.fmuloop-partial").exists()
+
+
+def test_two_runs_into_one_folder_leave_one_whole_result(project):
+    commands = [run_arguments(f"stop_time={stop}", "sample_time=1e-5") for stop in (10, 20)]
+    processes = [
+        subprocess.Popen([sys.executable, "-P", "-m", "fmuloop", *each], cwd=project) for each in commands
+    ]
+    assert [process.wait(120) for process in processes] == [0, 0]
+    assert (
+        pd.read_parquet(project / "out/default.parquet")["time"].iloc[-1] == summary_of(project)["end_time"]
+    )
+
+
+def test_a_folder_loses_stale_runs_but_never_a_users_file(tmp_path):
+    def run(*variants):
+        experiment = Experiment(
+            stop_time=1, sample_time=1, signals={"s": 1}, variants={name: {} for name in variants}
+        )
+        experiment.run_all(out=tmp_path, format="csv", report=False)
+
+    (tmp_path / "mine.csv").write_text("notes")
+    run("a", "b", "c")
+    (tmp_path / "b.csv").write_text("edited in a spreadsheet")
+    run("c")
+    assert visible(tmp_path) == ["b.csv", "c.csv", "mine.csv", "summary.json"]
+    for name in ("mine", "b"):
+        with pytest.raises(InputError, match=rf"{name}\.csv: fmuloop did not write this file"):
+            run(name)
+    assert (tmp_path / "mine.csv").read_text() == "notes"
+    assert list(Results.load(tmp_path)) == ["c"]
+
+
+def test_an_edit_to_a_controller_or_to_what_it_imports_changes_the_next_result(cli, project):
+    (project / "blocks.py").write_text(
+        COUNTER.replace("self.growth\n", "GROWTH\n") + "from limits import GROWTH\n"
+    )
+    for growth in (2, 3):
+        (project / "limits.py").write_text(f"GROWTH = {growth}")
+        assert cli(*run_arguments(), "--engine", "compiled").returncode == 0
+        assert pd.read_parquet(project / "out/default.parquet")["c.y"].iloc[-1] == growth**6
