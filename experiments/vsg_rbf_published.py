@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+
 from fmuloop import Array, State, field
 from fmuloop_controllers.adaptive_rotors import VariableRotor
 from fmuloop_controllers.filters import Divider

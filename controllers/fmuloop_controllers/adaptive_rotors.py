@@ -3,7 +3,6 @@
 from typing import Literal
 
 from fmuloop import State, field
-
 from fmuloop_controllers.filters import Divider
 from fmuloop_controllers.limits import clamp, slew
 from fmuloop_controllers.rbf import RBFNetwork

@@ -6,7 +6,6 @@ The defaults suit the speed of the `pmsm` plant, commanded by its q-axis current
 import math
 
 from fmuloop import Block, State, field
-
 from fmuloop_controllers.fal import Fal
 from fmuloop_controllers.limits import clamp
 from fmuloop_controllers.regulator import Regulator

@@ -7,7 +7,6 @@ delay.
 import math
 
 from fmuloop import Block, Input, Output, State, field
-
 from fmuloop_controllers.filters import LowPass
 from fmuloop_controllers.limits import shorten
 from fmuloop_controllers.modulation import Modulator

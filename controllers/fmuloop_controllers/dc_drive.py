@@ -1,7 +1,6 @@
 """Control of a DC machine on an H-bridge. The defaults suit the `dc_machine` plant at 10 kHz."""
 
 from fmuloop import Block, Input, Output, field
-
 from fmuloop_controllers.filters import Divider
 from fmuloop_controllers.modulation import h_bridge_duty
 from fmuloop_controllers.pi import PI

@@ -5,7 +5,7 @@ import math
 from fmuloop import Block, State, field
 
 
-class LowPass(Block):
+class FirstOrder(Block):
     """A first-order filter.
 
         d value/dt = bandwidth (input - value)
@@ -14,12 +14,23 @@ class LowPass(Block):
     """
 
     bandwidth: float = field(200.0, "rad/s", "Corner frequency", above=0)
-    value: State
 
     def setup(self) -> None:
         self.gain = -math.expm1(-self.bandwidth * self.sample_time)
 
+
+class LowPass(FirstOrder):
+    value: State
+
     def update(self, sample: float) -> float:
+        self.value += self.gain * (sample - self.value)
+        return self.value
+
+
+class VectorLowPass(FirstOrder):
+    value: State[complex]
+
+    def update(self, sample: complex) -> complex:
         self.value += self.gain * (sample - self.value)
         return self.value
 

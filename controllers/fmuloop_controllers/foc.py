@@ -1,7 +1,6 @@
 """Field-oriented control of a permanent-magnet synchronous machine. The defaults suit the `pmsm` plant."""
 
 from fmuloop import Block, Input, Output, field
-
 from fmuloop_controllers.modulation import Modulator
 from fmuloop_controllers.pi import PI, VectorPI
 from fmuloop_controllers.transforms import clarke, inverse_park, park

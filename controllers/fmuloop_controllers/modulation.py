@@ -3,7 +3,6 @@
 from typing import Literal
 
 from fmuloop import Block, field
-
 from fmuloop_controllers.limits import clamp
 from fmuloop_controllers.transforms import SQRT3, inverse_clarke
 

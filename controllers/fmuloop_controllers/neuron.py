@@ -1,8 +1,8 @@
 """A PID controller whose three weights learn. The defaults suit the speed of the `dc_machine` plant."""
 
 import numpy as np
-from fmuloop import Array, State, field
 
+from fmuloop import Array, State, field
 from fmuloop_controllers.limits import clamp
 from fmuloop_controllers.regulator import Regulator
 

@@ -3,7 +3,6 @@
 from typing import Literal
 
 from fmuloop import Block, State, field
-
 from fmuloop_controllers.limits import clamp
 from fmuloop_controllers.regulator import Regulator
 

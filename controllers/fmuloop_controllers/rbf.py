@@ -4,8 +4,8 @@ import itertools
 import math
 
 import numpy as np
-from fmuloop import Array, Block, State, field
 
+from fmuloop import Array, Block, State, field
 from fmuloop_controllers.limits import clamp
 
 

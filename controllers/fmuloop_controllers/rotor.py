@@ -4,7 +4,6 @@ import math
 from typing import Literal
 
 from fmuloop import Block, Input, Output, State, field
-
 from fmuloop_controllers.filters import LowPass
 
 

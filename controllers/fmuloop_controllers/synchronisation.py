@@ -4,7 +4,7 @@ import cmath
 import math
 
 from fmuloop import Block, State, field
-
+from fmuloop_controllers.filters import LowPass, VectorLowPass
 from fmuloop_controllers.pi import PI
 from fmuloop_controllers.transforms import park, turn
 
@@ -56,6 +56,9 @@ class Synchroniser(Block):
     frequency_tolerance: float = field(0.05, "Hz", "Largest difference in frequency", above=0)
     dwell: float = field(0.04, "s", "Time for which all three must hold", min=0)
     fade: float = field(10.0, "1/s", "Rate at which the offsets fade", above=0)
+    source_filter: VectorLowPass = VectorLowPass(bandwidth=100.0)
+    grid_filter: VectorLowPass = VectorLowPass(bandwidth=100.0)
+    slip_filter: LowPass = LowPass(bandwidth=100.0)
 
     closed: State[bool]
     frequency_offset: State = field(0.0, "Hz")
@@ -64,7 +67,10 @@ class Synchroniser(Block):
     matched_for: State = field(0.0, "s")
 
     def update(self, connect: bool, source: complex, grid: complex, slip: float, dt: float) -> bool:
-        """Whether the breaker is closed. The voltages share a frame; `slip` is their difference in Hz."""
+        """Whether the breaker is closed. The voltages are in the source's frame; `slip` is in Hz."""
+        # Unfiltered, the harmonics that dead time causes would alone exceed the tolerances.
+        source, grid = self.source_filter.update(source), self.grid_filter.update(grid)
+        slip = self.slip_filter.update(slip)
         self.closed = self.closed and connect
         self.phase_error = cmath.phase(grid * source.conjugate())
         size = abs(grid)

@@ -3,7 +3,6 @@
 import math
 
 from fmuloop import Input, Output, field
-
 from fmuloop_controllers.converter import Converter
 from fmuloop_controllers.pi import VectorPI
 from fmuloop_controllers.rotor import Rotor

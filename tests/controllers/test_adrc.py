@@ -2,10 +2,11 @@ import math
 
 import numpy as np
 import pytest
-from fmuloop_controllers.adrc import ADRC, ExtendedStateObserver, LinearADRC, TrackingDifferentiator
-from fmuloop_controllers.fal import fal, smooth_fal
 from hypothesis import given
 from hypothesis import strategies as st
+
+from fmuloop_controllers.adrc import ADRC, ExtendedStateObserver, LinearADRC, TrackingDifferentiator
+from fmuloop_controllers.fal import fal, smooth_fal
 
 alphas, deltas = st.floats(0.01, 0.99), st.floats(1e-4, 3)
 

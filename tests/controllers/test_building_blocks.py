@@ -3,12 +3,13 @@ import math
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
 from fmuloop_controllers.filters import Divider, LowPass
 from fmuloop_controllers.modulation import Modulator, h_bridge_duty
 from fmuloop_controllers.pi import PI, VectorPI
 from fmuloop_controllers.transforms import clarke, complex_power, inverse_clarke, inverse_park, park
-from hypothesis import given
-from hypothesis import strategies as st
 
 angles = st.floats(-20, 20)
 

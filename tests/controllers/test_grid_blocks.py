@@ -1,12 +1,12 @@
 import cmath
 import math
 
-import numpy as np
 import pytest
-from fmuloop_controllers.rotor import Rotor
-from fmuloop_controllers.synchronisation import PLL, Synchroniser
 from hypothesis import given, settings
 from hypothesis import strategies as st
+
+from fmuloop_controllers.rotor import Rotor
+from fmuloop_controllers.synchronisation import PLL, Synchroniser
 
 DT = 5e-4
 
@@ -51,25 +51,32 @@ def test_the_pll_holds_its_frequency_without_a_voltage():
     assert [pll.update(0.1j, DT) for _ in range(100)] == pytest.approx([51] * 100)
 
 
-def approach(synchroniser, phase, slip, grid):
+def approach(phase, slip, grid):
     """The grid's voltage less the source's when the breaker closes, or None if it stays open for 6 s."""
-    for _ in range(12_000):
+    synchroniser = Synchroniser(sample_time=DT)
+    synchroniser.setup()
+    for sample in range(12_000):
         difference = slip - synchroniser.frequency_offset
         phase += math.tau * difference * DT
-        voltages = 300 + synchroniser.voltage_offset + 0j, cmath.rect(grid, phase)
-        if synchroniser.update(True, *voltages, difference, DT):
-            return np.diff(voltages)[0]
+        source, mains = 300 + synchroniser.voltage_offset, cmath.rect(grid, phase)
+        fifth_harmonic = cmath.rect(12, -6 * math.tau * 50 * sample * DT)
+        if synchroniser.update(True, source + fifth_harmonic, mains, difference, DT):
+            return mains - source
     return None
 
 
 @settings(max_examples=25)
 @given(st.floats(-math.pi, math.pi), st.floats(-0.25, 0.25), st.floats(280, 330))
-def test_the_breaker_closes_on_matched_voltages_and_opens_on_request(phase, slip, grid):
-    synchroniser = Synchroniser()
-    assert abs(approach(synchroniser, phase, slip, grid)) < 0.021 * grid
-    assert not synchroniser.update(False, 300 + 0j, 300 + 0j, 0, DT)
+def test_the_breaker_closes_on_matched_voltages_despite_harmonics(phase, slip, grid):
+    assert abs(approach(phase, slip, grid)) < 0.021 * grid
+
+
+def test_the_breaker_opens_on_request():
+    synchroniser = Synchroniser(closed=True, sample_time=DT)
+    synchroniser.setup()
+    assert [synchroniser.update(connect, 300j, 300j, 0, DT) for connect in (True, False)] == [True, False]
 
 
 @pytest.mark.parametrize(("slip", "grid"), [(0, 0), (0, 200), (1, 300)])
 def test_the_breaker_stays_open_on_a_grid_that_is_dead_or_out_of_reach(slip, grid):
-    assert approach(Synchroniser(), 0, slip, grid) is None
+    assert approach(0, slip, grid) is None

@@ -2,11 +2,12 @@ import math
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
 from fmuloop_controllers.adaptive_rotors import BangBangRotor, RBFRotor
 from fmuloop_controllers.neuron import NeuronPID
 from fmuloop_controllers.rbf import RBFNetwork, grid
-from hypothesis import given
-from hypothesis import strategies as st
 
 
 def ready(block_class, dt=1e-3, **parameters):

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
-from fmuloop_controllers import tuning
 from scipy import signal
+
+from fmuloop_controllers import tuning
 
 
 def overshoot(gains, gain, denominator):
