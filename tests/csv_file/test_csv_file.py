@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
 from fmuloop.errors import InputError
 from fmuloop.signals import csv_file
 from fmuloop.signals.csv_file import read_column
-from hypothesis import given
-from hypothesis import strategies as st
 
 CLEAN = "time,speed\n0,0\n0.5,1500\n1.25,-2.5\n"
 TIMES, VALUES = [0, 0.5, 1.25], [0, 1500, -2.5]

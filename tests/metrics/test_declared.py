@@ -6,12 +6,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from pydantic import ValidationError
+from pytest import approx
+
 from fmuloop.description.metrics import KINDS, Metric
 from fmuloop.errors import InputError
 from fmuloop.metrics.declared import check, check_names, measure, signals_used
 from fmuloop.results.summary import Column
-from pydantic import ValidationError
-from pytest import approx
 
 RPM = math.tau / 60
 TIME = np.arange(10_001) * 1e-4

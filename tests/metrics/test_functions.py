@@ -6,12 +6,13 @@ import control
 import numpy as np
 import pandas as pd
 import pytest
-from fmuloop import metrics
-from fmuloop.errors import InputError
-from fmuloop.metrics import NoValueError, trace
 from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
+
+from fmuloop import metrics
+from fmuloop.errors import InputError
+from fmuloop.metrics import NoValueError, trace
 
 EVEN = np.linspace(0, 2, 20_001)
 UNEVEN = np.union1d(EVEN[::4], np.linspace(0.01, 0.3, 50_001))

@@ -4,12 +4,13 @@ import math
 
 import numpy as np
 import pyarrow as pa
+from pyarrow import parquet
+
 from fmuloop.description.metrics import Metric
 from fmuloop.metrics.declared import measure
 from fmuloop.results.folder import save_summary
 from fmuloop.results.rows import MemoryRows
 from fmuloop.results.summary import Column, Component, Parameter, RunSummary, Summary
-from pyarrow import parquet
 
 RPM = math.tau / 60
 TIME = np.arange(5001) * 1e-4

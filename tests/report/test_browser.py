@@ -4,13 +4,14 @@ import shutil
 
 import numpy as np
 import pytest
+from playwright.sync_api import sync_playwright
+from pytest import approx
+from report.result_folder import MARKUP, write_study
+
 from fmuloop.report.document import Section, write_page
 from fmuloop.report.figure import Figure, HeatMap, Line, Panel, Points, histogram
 from fmuloop.report.page import write_report
 from fmuloop.report.static import draw
-from playwright.sync_api import sync_playwright
-from pytest import approx
-from report.result_folder import MARKUP, write_study
 
 CHROMIUM = shutil.which("chromium")
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]

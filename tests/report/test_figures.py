@@ -5,6 +5,12 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from matplotlib import pyplot
+from pytest import approx
+from report.result_folder import MARKUP, TIME, make_run, write_folder, write_study
+
 from fmuloop.errors import InputError
 from fmuloop.report import plots
 from fmuloop.report.figure import Figure, Line, Panel
@@ -13,11 +19,6 @@ from fmuloop.report.static import draw, plot_runs, save_figures
 from fmuloop.report.study import Study
 from fmuloop.report.thinning import Thinner
 from fmuloop.results.folder import load_runs
-from hypothesis import given
-from hypothesis import strategies as st
-from matplotlib import pyplot
-from pytest import approx
-from report.result_folder import MARKUP, TIME, make_run, write_folder, write_study
 
 CHINESE_FONTS = shutil.which("fc-list") and subprocess.check_output(["fc-list", ":lang=zh"])
 

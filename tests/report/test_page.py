@@ -2,13 +2,14 @@ import math
 
 import numpy as np
 import pytest
+from lxml import html
+from report.result_folder import MARKUP, TIME, make_run, write_folder, write_study
+
 from fmuloop.report.page import write_report
 from fmuloop.report.tables import runs_html, value_text
 from fmuloop.report.wording import number, short_list, unit_symbol
 from fmuloop.results.folder import load_runs
 from fmuloop.results.summary import Measurement
-from lxml import html
-from report.result_folder import MARKUP, TIME, make_run, write_folder, write_study
 
 
 def words(element):

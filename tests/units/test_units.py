@@ -4,10 +4,11 @@ import subprocess
 import sys
 
 import pytest
-from fmuloop.errors import InputError
-from fmuloop.units import conversion, convert
 from hypothesis import given
 from hypothesis import strategies as st
+
+from fmuloop.errors import InputError
+from fmuloop.units import conversion, convert
 
 RPM = math.tau / 60
 

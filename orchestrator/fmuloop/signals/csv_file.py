@@ -11,9 +11,10 @@ from pathlib import Path
 from typing import NamedTuple, TextIO
 
 import numpy as np
+from numpy.typing import NDArray
+
 from fmuloop.errors import InputError, located, suggest
 from fmuloop.units import conversion, to_si
-from numpy.typing import NDArray
 
 MOST_BYTES = 500_000_000
 MOST_LINES_ABOVE_HEADER = 200
