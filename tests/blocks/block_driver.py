@@ -3,6 +3,7 @@
 import ctypes
 
 import numpy as np
+
 from fmuloop.blocks.program import BlockProgram
 
 STEP = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.c_double, ctypes.c_double)

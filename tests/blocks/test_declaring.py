@@ -9,6 +9,7 @@ import cloudpickle
 import numpy as np
 import pytest
 from blocks.block_driver import Driver
+
 from fmuloop import Array, Block, Input, InputError, Output, State, field
 
 GUIDE = Path(__file__).parents[2] / "docs" / "controllers.md"
@@ -213,3 +214,12 @@ def test_a_badly_written_block_is_refused(body, message):
     with pytest.raises(InputError, match=message):
         exec("class B(Block):\n    " + body.replace("\n", "\n    "), scope)
         run(scope["B"])
+
+
+def test_the_hash_covers_setup_but_not_the_parameters():
+    class Other(Filter):
+        def setup(self):
+            self.gain = 0.5
+
+    first, again, other = (run(*case).program.hash for case in [(Filter,), (Filter, {"scale": 2}), (Other,)])
+    assert first == again != other

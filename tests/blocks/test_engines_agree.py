@@ -10,9 +10,10 @@ import numba
 import numpy as np
 import pytest
 from blocks.block_driver import ENGINES, Driver, StepError, require_below
-from fmuloop import Array, Block, ComplexArray, Input, IntArray, Output, State, field
 from hypothesis import given, settings
 from hypothesis import strategies as st
+
+from fmuloop import Array, Block, ComplexArray, Input, IntArray, Output, State, field
 
 both_engines = pytest.mark.parametrize("engine", ENGINES)
 

@@ -3,8 +3,9 @@ import signal
 import numpy as np
 import pytest
 from blocks.block_driver import Driver
-from fmuloop import Block, InputError, Output, State
 from scipy import special
+
+from fmuloop import Block, InputError, Output, State
 
 LOG = []
 

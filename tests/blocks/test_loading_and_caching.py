@@ -4,6 +4,7 @@ import sys
 
 import pytest
 from blocks.block_driver import Driver
+
 from fmuloop import Block, InputError, Output
 from fmuloop.blocks.loading import load_block_class
 

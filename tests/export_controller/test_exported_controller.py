@@ -10,17 +10,18 @@ from pathlib import Path
 from typing import Literal
 
 import fmpy
-import fmuloop_controllers
 import numpy as np
 import pytest
 from fmpy.fmi1 import FMICallException
 from fmpy.validation import validate_fmu
-from fmuloop import Array, Block, Input, InputError, Output, RunError, State, field
-from fmuloop.blocks.program import BlockProgram
-from fmuloop.exchange.controller import export_controller
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import special
+
+import fmuloop_controllers
+from fmuloop import Array, Block, Input, InputError, Output, RunError, State, field
+from fmuloop.blocks.program import BlockProgram
+from fmuloop.exchange.controller import export_controller
 
 PERIOD = 1e-4
 

@@ -6,6 +6,7 @@ import sys
 import numba
 import numpy as np
 import pytest
+
 from fmuloop.native.compiler import NotRelocatableError, compile_entry
 from fmuloop.native.loader import imported_symbols, load_entry
 

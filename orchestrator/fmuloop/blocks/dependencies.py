@@ -69,18 +69,23 @@ def python_function(value: Any) -> FunctionType | None:
 
 
 class Dependencies:
-    """What the methods named `roots` of the block in `record` reach."""
+    """What the `step` of the block in `record` reaches."""
 
-    def __init__(self, record: Record, *roots: str) -> None:
+    def __init__(self, record: Record) -> None:
         self.functions: list[FunctionType] = []
         self.is_complete = True
-        self._names = set(roots)
+        self._names: set[str] = set()
         self._seen: dict[int, tuple[int, Any]] = {}
         self._namespaces: list[tuple[Any, set[str]]] = []
         self._parts: list[str] = []
         self._add_form(record)
+        self.key = self.include("step")
+
+    def include(self, method: str) -> str:
+        """Follow this method too, and return a digest of all that has been found."""
+        self._names.add(method)
         self._follow_names()
-        self.key = digest(sys.version, np.__version__, "\n".join(self._parts))
+        return digest(sys.version, np.__version__, "\n".join(self._parts))
 
     @property
     def positions(self) -> str:

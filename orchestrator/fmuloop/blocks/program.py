@@ -68,8 +68,12 @@ class BlockProgram:
         self._interpreter = interpreter.Interpreter(self.memory)
         self.step_address = self._interpreter.step_address
 
+    @cached_property
+    def _dependencies(self) -> Dependencies:
+        return Dependencies(self.memory.record)
+
     def _load_compiled(self) -> int:
-        dependencies = Dependencies(self.memory.record, "step")
+        dependencies = self._dependencies
         if not dependencies.is_complete:
             raise NotCompilableError("its step reaches too many functions")
 
@@ -112,9 +116,7 @@ class BlockProgram:
 
             draft.write_bytes(compile_step(self.memory.record, standalone=True))
 
-        key = digest(
-            Dependencies(self.memory.record, "step").key, _compiler_key(), toolchain_key(), "standalone"
-        )
+        key = digest(self._dependencies.key, _compiler_key(), toolchain_key(), "standalone")
         try:
             return cached("native", f"{key}.o", build).read_bytes()
         except NotCompilableError as reason:
@@ -144,7 +146,7 @@ class BlockProgram:
     @cached_property
     def hash(self) -> str:
         """Identifies the code and the constants of `step` and `setup`, whatever the parameters' values."""
-        return Dependencies(self.memory.record, "step", "setup").key
+        return self._dependencies.include("setup")
 
     def failure(self, t: float, dt: float) -> str:
         """Why the step at `t` returned a non-zero status."""
@@ -165,7 +167,7 @@ class BlockProgram:
     def _assignments(self, attribute: str) -> dict[str, None]:
         return {
             quote(function.__code__.co_filename, instruction.positions.lineno or 0): None
-            for function in Dependencies(self.memory.record, "step").functions
+            for function in Dependencies(self.memory.record).functions
             for instruction in dis.get_instructions(function)
             if (instruction.opname, instruction.argval) == ("STORE_ATTR", attribute) and instruction.positions
         }

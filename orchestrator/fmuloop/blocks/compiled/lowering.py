@@ -18,7 +18,7 @@ from fmuloop.blocks.compiled.block_type import BlockType
 from fmuloop.blocks.compiled.values import Operation, fail_if
 
 _PARTIAL_FUNCTIONS = {
-    *(math.acos, math.acosh, math.asin, math.atanh, math.cos, math.cosh, math.sin, math.sinh, math.tan),
+    *(math.acos, math.acosh, math.asin, math.atanh, math.cosh, math.sinh),
     *(
         math.exp,
         math.expm1,
@@ -33,6 +33,7 @@ _PARTIAL_FUNCTIONS = {
         cmath.log10,
     ),
 }
+_PERIODIC_FUNCTIONS = {math.cos, math.sin, math.tan}
 _ROUNDINGS = {int, round, math.floor, math.ceil, math.trunc}
 _OVERFLOWS = {operator.add: "sadd", operator.sub: "ssub", operator.mul: "smul"}
 
@@ -78,6 +79,9 @@ class _CheckedLower(Lower):  # type: ignore[misc]
         reals = self._reals([*expression.args, *filter(None, [expression.vararg])])
         if function in _ROUNDINGS and len(expression.args) == len(reals) == 1:
             self.check_fits_integer(reals[0])
+        # Checked beforehand, so that no branch parts a sine from its cosine and LLVM computes both at once.
+        for angle in reals if function in _PERIODIC_FUNCTIONS else ():
+            fail_if(self, self.builder.fcmp_ordered("==", self._magnitude(angle), angle.type(math.inf)))
         symbols, libraries = len(self.module.globals), len(self.library._linking_libraries)
         value = super().lower_call(result, expression)
         declared = list(self.module.globals)[symbols:]
