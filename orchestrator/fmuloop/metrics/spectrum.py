@@ -48,7 +48,7 @@ def harmonics(signal: Signal, fundamental: float | None = None, max_order: int |
     weights = (np.append(gaps, 0) + np.append(0, gaps)) * np.cos(np.pi * times / duration) ** 2
     weights /= weights.sum()
 
-    frequency = _strongest_frequency(times, values - weights @ values, fundamental)
+    frequency = _strongest_frequency(times, values - _dot(weights, values), fundamental)
     orders = min(_resolved_orders(frequency, times), ORDERS_WHILE_TUNING)
     for _ in range(MOST_ITERATIONS):
         step = _frequency_correction(times, values, weights, frequency, orders)
@@ -67,12 +67,19 @@ def harmonics(signal: Signal, fundamental: float | None = None, max_order: int |
     phasors = _fit(turn, values, weights, max_order or min(resolved, DEFAULT_ORDERS))
     rest = values - (phasors[0] + phasors[1] * turn).real
     amplitudes = np.abs(phasors)
-    return Harmonics(frequency, amplitudes, 100 * math.sqrt(2 * weights @ rest**2) / float(amplitudes[1]))
+    return Harmonics(
+        frequency, amplitudes, 100 * math.sqrt(2 * _dot(weights, rest**2)) / float(amplitudes[1])
+    )
 
 
 def thd(signal: Signal, fundamental: float | None = None, max_order: int | None = None) -> float:
     """The RMS of orders 2 to `max_order`, in per cent of the fundamental's."""
     return harmonics(signal, fundamental, max_order).thd
+
+
+def _dot(one: Array, other: Array) -> float:
+    # Not BLAS: its threads cost more than they save here, and would fight a sweep's workers for the cores.
+    return float(np.einsum("i,i", one, other))
 
 
 def _centred_rows(signal: Signal) -> tuple[Array, Array]:
@@ -121,7 +128,7 @@ def _fit(turn: Phasors, values: Array, weights: Array, orders: int) -> Phasors:
     for order in range(2 * orders + 1):
         moments.append(power.sum())
         if order <= orders:
-            projections.append(complex(*values @ power.view(np.float64).reshape(-1, 2)))
+            projections.append(complex(_dot(values, power.real), _dot(values, power.imag)))
         power *= turn
     indices = np.arange(2 * orders + 1)
     both_ways = np.concatenate([np.conj(moments[:0:-1]), moments])
@@ -139,4 +146,4 @@ def _frequency_correction(
     phasors = _fit(turn, values, weights, orders)
     residual = values - np.polyval(phasors[::-1], turn).real
     slope = -2 * np.pi * times * (phasors[1] * turn).imag
-    return float((weights * slope) @ residual / (weights @ slope**2))
+    return _dot(weights * slope, residual) / _dot(weights, slope**2)

@@ -317,30 +317,28 @@ def _events(study: Study, runs: list[Run], start: float, stop: float) -> list[Ev
 
 def _spectra(study: Study, runs: list[Run]) -> Iterator[Figure]:
     spectra: dict[tuple[str, float, float], dict[Run, Bars]] = {}
-    for run in runs:
-        for gauge in run.gauges.values():
-            if gauge.metric.kind in ("thd", "harmonic", "distortion"):
-                with suppress(NoValueError):
-                    options = gauge.options
-                    found = harmonics(
-                        gauge.trace(run.rows.read), options.get("fundamental"), options.get("max_order")
-                    )
-                    label = f"{quantity(found.frequency, 'Hz', 5)}, THD {quantity(found.thd, '%', 3)}"
-                    sizes = 100 * found.amplitudes[2:] / found.amplitudes[1]
-                    width = 0.8 / len(runs)
-                    orders = np.arange(len(sizes)) + 2 + width * (runs.index(run) - (len(runs) - 1) / 2)
-                    bars = Bars(orders, sizes, f"{run.label}: {label}".lstrip(": "), run.colour, width)
-                    key = (
-                        measured_curve(gauge),
-                        max(gauge.start, run.start),
-                        min(gauge.stop, run.summary.end_time),
-                    )
-                    if gauge.metric.kind == "thd" or run not in spectra.get(key, {}):
-                        spectra.setdefault(key, {})[run] = bars
+    for index, run in enumerate(runs):
+        # One spectrum serves every metric of a signal and window; that of thd has the orders asked for.
+        gauges = {
+            (measured_curve(gauge), max(gauge.start, run.start), min(gauge.stop, run.summary.end_time)): gauge
+            for kind in ("distortion", "harmonic", "thd")
+            for gauge in run.gauges.values()
+            if gauge.metric.kind == kind
+        }
+        for key, gauge in gauges.items():
+            with suppress(NoValueError):
+                limits = gauge.options.get("fundamental"), gauge.options.get("max_order")
+                found = harmonics(gauge.trace(run.rows.read), *limits)
+                label = f"{quantity(found.frequency, 'Hz', 5)}, THD {quantity(found.thd, '%', 3)}"
+                sizes = 100 * found.amplitudes[2:] / found.amplitudes[1]
+                width = 0.8 / len(runs)
+                orders = np.arange(len(sizes)) + 2 + width * (index - (len(runs) - 1) / 2)
+                bars = Bars(orders, sizes, f"{run.label}: {label}".lstrip(": "), run.colour, width)
+                spectra.setdefault(key, {})[run] = bars
     scenario = runs[0].summary.scenario
     for (signal, start, stop), by_run in spectra.items():
         # A clean sine gets an empty plot, not its rounding errors blown up.
-        top = 1.05 * max(SMALLEST_SPECTRUM, *(np.max(np.asarray(bars.y)) for bars in by_run.values()))
+        top = 1.05 * max(SMALLEST_SPECTRUM, *(np.asarray(bars.y).max(initial=0) for bars in by_run.values()))
         title = f"Harmonics of {study.signal_label(signal)}, from {number(start)} s to {number(stop)} s"
         yield Figure(
             _caption(study, title, scenario),
