@@ -1,9 +1,11 @@
+import fmpy
 import numpy as np
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from scipy.special import jv
 
+from fmuloop.toolchain.library import library_fmu
 from plants.open_loop import LEVELS, PERIOD, experiment, fixed_duties, run, sine_duties, worst_error
 
 # With no flux, the DC machine is a resistor and an inductor: 5 Ω and 1 ms.
@@ -113,5 +115,25 @@ def test_currents_near_zero_do_not_crawl(model, depth, offset):
         for index, name in enumerate(duties)
     }
     result = experiment(model, 200 * PERIOD, inputs).run(fidelity="detailed")
-    segments = 200 * (4 * len(duties) + 1)
-    assert result.summary.components["plant"].solver["evaluations"] < 25 * segments
+    # Two steps of seven evaluations between edges, and some more to follow the current through zero.
+    a_sample = 14 * (4 * len(duties) + 1) + 120
+    assert result.summary.components["plant"].solver["evaluations"] < 200 * a_sample
+
+
+def test_another_tool_drives_the_detailed_fmu_as_the_manual_says(tmp_path):
+    folder = fmpy.extract(library_fmu("dc_machine", "detailed"), tmp_path)
+    description = fmpy.read_model_description(folder)
+    reference = {variable.name: variable.valueReference for variable in description.modelVariables}
+    fmu = fmpy.instantiate_fmu(folder, description, "CoSimulation")
+    fmu.setupExperiment(startTime=0)
+    fmu.enterInitializationMode()
+    fmu.exitInitializationMode()
+    time = 0.0
+    for state, duration in [(0, 10e-6), (0.5, 2e-6), (1, 78e-6), (0.5, 2e-6), (0, 8e-6)] * 100:
+        fmu.setReal([reference["duty"]], [state])
+        fmu.doStep(time, duration)
+        time += duration
+    theirs = fmu.getReal([reference["current"], reference["speed"]])
+    fmu.freeInstance()
+    ours = run("dc_machine", "detailed", 100 * PERIOD, {"duty": 0.8})
+    assert theirs == pytest.approx(list(ours[["current", "speed"]].iloc[-1]), rel=1e-3)

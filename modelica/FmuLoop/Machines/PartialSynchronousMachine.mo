@@ -11,8 +11,10 @@ partial model PartialSynchronousMachine "A permanent-magnet machine in its rotor
   Interfaces.Flange flange "Rotor; at angle 0 the d axis is on phase a";
   Units.Current i_d "d-axis current";
   Units.Current i_q "q-axis current";
-  Units.Current m_d(start=0, fixed=true, stateSelect=StateSelect.always) "Stator's own d-axis flux over Ld";
-  Units.Current m_q(start=0, fixed=true, stateSelect=StateSelect.always) "Stator's own q-axis flux over Lq";
+  Units.Current m_d(start=0, fixed=true, nominal=10, stateSelect=StateSelect.always)
+    "Stator's own d-axis flux over Ld";
+  Units.Current m_q(start=0, fixed=true, nominal=10, stateSelect=StateSelect.always)
+    "Stator's own q-axis flux over Lq";
 protected
   final parameter Real per_Ld(unit="1/H") = 1/Ld;
   final parameter Real per_Lq(unit="1/H") = 1/Lq;

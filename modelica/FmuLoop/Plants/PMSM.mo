@@ -7,7 +7,7 @@ model PMSM "Permanent-magnet synchronous machine on a three-phase bridge"
   parameter Integer pole_pairs(min=1) = 4 "Pole pairs";
   parameter Units.Inertia J = 1e-3 "Inertia";
   parameter Units.Damping B = 1e-3 "Viscous friction";
-  extends BridgeParameters(Udc=311, I_smooth=0.05);
+  extends BridgeParameters(Udc=311, I_smooth=0.2);
   extends LinkParameters(C_dc=1e-3, ripple_frequency=100);
   parameter Units.Scale saturation = 0.1 "Extra current, as a share, for the flux that I_sat would give unsaturated";
   parameter Units.Current I_sat(min=1e-6) = 10 "Current at which the saturation is stated";

@@ -4,7 +4,7 @@ partial model PartialInverter "n units on one bus, with its loads and its grid"
   parameter Units.Inductance Lf = 2e-3 "Filter inductance";
   parameter Units.Resistance Rf = 0.05 "Resistance of a filter inductor";
   parameter Units.Capacitance Cf = 30e-6 "Filter capacitance, each phase in star";
-  extends BridgeParameters(Udc=750, I_smooth=0.3);
+  extends BridgeParameters(Udc=750, I_smooth=0.5);
   extends LinkParameters(C_dc=2e-3, ripple_frequency=300);
   parameter Units.Scale saturation = 0.1 "At I_sat, the incremental inductance is Lf/(1 + saturation)";
   parameter Units.Current I_sat(min=1e-6) = 21.5 "Current at which the saturation is stated";

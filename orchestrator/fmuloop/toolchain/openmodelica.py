@@ -4,6 +4,7 @@ import logging
 import os
 import platform
 import shutil
+from collections.abc import Coroutine
 from pathlib import Path
 
 from fmuloop.errors import RunError
@@ -13,8 +14,8 @@ from fmuloop.progress import progress_bar
 VERSION = "1.26.3"
 NO_INSTALL = "FMULOOP_NO_INSTALL"
 _BY_HAND = (
-    "Install OpenModelica (https://openmodelica.org/download) and put omc on the PATH, or set "
-    "OPENMODELICAHOME. Ready-made FMUs run without it."
+    "You can install OpenModelica yourself (https://openmodelica.org/download) and put omc on the PATH, "
+    "or set OPENMODELICAHOME. Ready-made FMUs run without it."
 )
 
 
@@ -63,9 +64,6 @@ def require_omc() -> Path:
 
 
 def _install() -> None:
-    import asyncio
-    from concurrent.futures import ThreadPoolExecutor
-
     import rattler
 
     async def solve_and_install() -> None:
@@ -83,15 +81,29 @@ def _install() -> None:
     )
     shutil.rmtree(own_prefix(), ignore_errors=True)  # what an interrupted installation left
     try:
-        # In a thread of its own, since a notebook's thread already runs an event loop.
-        with progress_bar("Installing OpenModelica"), ThreadPoolExecutor(1) as thread:
-            thread.submit(asyncio.run, solve_and_install()).result()
+        with progress_bar("Installing OpenModelica"):
+            _complete(solve_and_install())
     except Exception as error:  # rattler's errors share no base class
         raise RunError(
             f"Could not install OpenModelica: {error}\nCheck the network and the free disk space, and try "
-            f"again. Or: {_BY_HAND}"
+            f"again.\n{_BY_HAND}"
         ) from error
     _marker().touch()
+
+
+def _complete(work: Coroutine[None, None, None]) -> None:
+    """In a thread of its own, since a notebook's thread already runs an event loop. Ctrl-C cancels it."""
+    import asyncio
+    import threading
+
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, daemon=True).start()
+    future = asyncio.run_coroutine_threadsafe(work, loop)
+    try:
+        future.result()
+    finally:
+        future.cancel()
+        loop.call_soon_threadsafe(loop.stop)
 
 
 def tool_environment(home: Path) -> dict[str, str]:
