@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-
 from plants.open_loop import LEVELS, PERIOD, THIRDS, fixed_duties, phases, run
 
 STEP = 5e-7

@@ -4,12 +4,12 @@ from pathlib import Path
 import fmpy
 import pytest
 from fmpy.validation import validate_fmu
+from plants.open_loop import LEVELS, experiment, run, sine_duties
 
 from fmuloop import InputError
 from fmuloop.files import MODELICA_LIBRARY
 from fmuloop.toolchain.library import FAMILIES, documentation, library_fmu
 from fmuloop.toolchain.scripting import done, quote, run_calls
-from plants.open_loop import LEVELS, experiment, run, sine_duties
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "plants.md").read_text(encoding="utf-8")
 

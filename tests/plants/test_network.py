@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-
 from plants.open_loop import PERIOD, THIRDS, experiment, phases, run, sine_duties
 
 W = 2 * np.pi * 50

@@ -3,9 +3,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.integrate import solve_ivp
-
 from plants.open_loop import PERIOD, THIRDS, fixed_duties, run, worst_error
+from scipy.integrate import solve_ivp
 
 REFERENCE = Path(__file__).with_name("reference")
 PARAMETERS = {

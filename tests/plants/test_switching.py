@@ -3,10 +3,10 @@ import numpy as np
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
+from plants.open_loop import LEVELS, PERIOD, experiment, fixed_duties, run, sine_duties, worst_error
 from scipy.special import jv
 
 from fmuloop.toolchain.library import library_fmu
-from plants.open_loop import LEVELS, PERIOD, experiment, fixed_duties, run, sine_duties, worst_error
 
 # With no flux, the DC machine is a resistor and an inductor: 5 Ω and 1 ms.
 COIL = {"K": 0, "Ra": 5}
