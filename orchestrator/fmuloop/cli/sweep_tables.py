@@ -24,7 +24,7 @@ def _show(table: Table) -> None:
 
 def _conclude(verdict: Verdict, directory: Path) -> None:
     for detail in verdict.details:
-        print(detail, file=sys.stdout if verdict.good else sys.stderr)
+        print(detail, file=sys.stderr if verdict.good is False else sys.stdout)
     report = directory / "report.html"
     print(f"{verdict.headline} Results: {report if report.exists() else directory}")
 

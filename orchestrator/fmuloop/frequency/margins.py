@@ -23,7 +23,7 @@ class Margins(Record):
     phase_crossover: float | None = None
     delay_margin: float | None = None
     peak_sensitivity: float | None = None
-    """The largest 1 / |1 + L| among the points."""
+    """The largest 1 / |1 + L|."""
     bandwidth: float | None = None
     """Of a closed-loop response: where it first falls 3 dB below its value at the lowest frequency."""
     peak_gain: float | None = None
@@ -83,6 +83,10 @@ def margins_of(curve: Curve, *, is_loop_gain: bool) -> Margins:
         (-gain, each) for level in levels for each, gain, _ in _crossings(curve, curve.phase, level)
     ]:
         found.gain_margin, found.phase_crossover = min(reversals, key=lambda pair: abs(pair[0]))
-    loop = 10 ** (curve.gain / 20) * np.exp(1j * np.radians(curve.phase))
+    places = np.arange(len(curve.gain))
+    gain, phase = (
+        np.interp(np.linspace(0, places[-1], 16 * places[-1] + 1), places, each) for each in curve[1:]
+    )
+    loop = 10 ** (gain / 20) * np.exp(1j * np.radians(phase))
     found.peak_sensitivity = float(1 / np.nanmin(np.abs(1 + loop)))
     return found

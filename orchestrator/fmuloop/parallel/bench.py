@@ -24,6 +24,8 @@ from fmuloop.running.execution import Execution
 Value = TypeVar("Value")
 Job = Callable[["Bench"], Value]
 
+_BUILT_FROM = ("modelica", "libraries")  # as they are written, these are the keys of `Bench.built`
+
 
 class Choice(NamedTuple):
     """One case. Among the paths of `values`, "fidelity" stands for the level of every plant."""
@@ -68,7 +70,7 @@ class Bench:
         if not self.mirror:
             return value
         if isinstance(value, dict):
-            return {key: self._mirrored(each) for key, each in value.items()}
+            return {key: each if key in _BUILT_FROM else self._mirrored(each) for key, each in value.items()}
         if isinstance(value, list):
             return [self._mirrored(each) for each in value]
         if isinstance(value, str | Path) and str(value).startswith("/"):

@@ -33,7 +33,7 @@ class Cases:
             yield self.label(name) if groups.ngroups > 1 else "", colour(index), cases
 
     def title(self, column: Varied | Measured) -> str:
-        return axis_label(self.label(column.name), column.unit)
+        return axis_label(self.label(column.name) if isinstance(column, Varied) else column.name, column.unit)
 
     def setting(self, axis: Varied, value: Any) -> str:
         return f"{self.label(axis.name)} = {quantity(value, axis.unit) if axis.is_numeric else value}"
@@ -41,6 +41,11 @@ class Cases:
 
 def _coordinates(values: pd.Series | pd.Index, axis: Varied) -> np.ndarray:
     return np.asarray(values, float if axis.is_numeric else str)
+
+
+def _grouped(cases: pd.DataFrame, metric: str, *axes: Varied) -> Any:
+    """A case with no value counts as the largest, or a response that never settles would improve the median."""
+    return cases[metric].fillna(np.inf).groupby([cases[axis.name] for axis in axes])
 
 
 def curves(cases: Cases, axis: Varied) -> Figure:
@@ -57,7 +62,10 @@ def curves(cases: Cases, axis: Varied) -> Figure:
     elif splits or not others:
         draw = _line
     else:
-        draw, caption = _envelope, f"{caption}: the median of the cases, between their pale extremes"
+        draw, caption = (
+            _envelope,
+            f"{caption}: the median of the cases, between their pale extremes. A gap is no value",
+        )
     if splits:
         groups = cases.table.groupby(others[0].name)
         colours = (
@@ -80,12 +88,12 @@ def _cloud(axis: Varied, metric: str, label: str, shade: str, cases: pd.DataFram
 
 
 def _line(axis: Varied, metric: str, label: str, shade: str, cases: pd.DataFrame) -> list[Mark]:
-    median = cases.groupby(axis.name)[metric].median()
+    median = _grouped(cases, metric, axis).median()
     return [Line(median.index, median, label, shade, markers=len(median) <= 40)]
 
 
 def _envelope(axis: Varied, metric: str, label: str, shade: str, cases: pd.DataFrame) -> list[Mark]:
-    groups = cases.groupby(axis.name)[metric]
+    groups = _grouped(cases, metric, axis)
     edges = [Line(edge.index, edge, label, shade, faint=True) for edge in (groups.min(), groups.max())]
     return [*edges, *_line(axis, metric, label, shade, cases)]
 
@@ -101,7 +109,7 @@ def heat_maps(cases: Cases) -> Iterator[Figure]:
     for label, _, own in cases.variants():
         panels = []
         for metric in cases.metrics:
-            cells = own.groupby([up.name, across.name])[metric.name].median().unstack()
+            cells = _grouped(own, metric.name, up, across).median().unstack()
             x, y = _cell_names(cells.columns, across), _cell_names(cells.index, up)
             heat = HeatMap(x, y, cells.to_numpy(), cases.title(metric))
             panels.append(Panel(cases.title(up), [heat], log_y=up.log and y.dtype.kind == "f"))
@@ -132,7 +140,7 @@ def histograms(cases: Cases) -> Iterator[Figure]:
         if panels and high - low > 1e-9 * abs(high):
             margin = 0.03 * (high - low)
             yield Figure(
-                f"The spread of {cases.label(metric.name)}.",
+                f"The spread of {metric.name}.",
                 panels,
                 cases.title(metric),
                 (low - margin, high + margin),

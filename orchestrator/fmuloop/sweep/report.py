@@ -28,9 +28,7 @@ def write_sweep_report(directory: Path) -> Path:
     table = table.assign(**{key: "" for key in ("scenario", "variant") if key not in table})
     label = labeller(summary, [axis.name for axis in sweep.varied])
     text = (summary.experiment.get("report") or {}).get("text", "")
-    verdict = Verdict(
-        sweep.verdict, not (sweep.failed or sweep.failing_checks), list(_broken_checks(sweep, label))
-    )
+    verdict = Verdict(sweep.verdict, not (sweep.failed or sweep.failing_checks), list(_broken_checks(sweep)))
     sections = [Section("Overview", [verdict, Text(text), _varied_table(sweep, table)])]
     for scenario, own in table.groupby("scenario", sort=False):
         applies = own.failed_checks.str.split(", ").explode().unique()
@@ -44,11 +42,11 @@ def write_sweep_report(directory: Path) -> Path:
     return write_page(directory, summary.title, [*sections, appendix(summary)], subtitle)
 
 
-def _broken_checks(sweep: SweepSummary, label: Label) -> Iterator[str]:
+def _broken_checks(sweep: SweepSummary) -> Iterator[str]:
     if sweep.failed:
-        yield f"{counted(sweep.failed, 'case')} failed, and the figures and statistics leave them out."
+        yield f"{counted(sweep.failed, 'case')} failed, and the statistics leave them out."
     if broken := [
-        f"{label(each.name)} in {counted(each.failing, 'case')}" for each in sweep.metrics if each.failing
+        f"{each.name} in {counted(each.failing, 'case')}" for each in sweep.metrics if each.failing
     ]:
         yield f"Limits are missed by {listing(broken)}."
 
@@ -78,10 +76,11 @@ def _varied_table(sweep: SweepSummary, table: pd.DataFrame) -> Table:
 
 def _results(cases: Cases, sweep: SweepSummary) -> list[Block]:
     sections: dict[str, list[Block]] = {
-        "Spread": [_spread(cases), *_influence(cases), *histograms(cases)],
-        "Curves": [curves(cases, axis) for axis in cases.varied if cases.table[axis.name].nunique() > 1],
-        "Heat maps": list(heat_maps(cases)),
+        "Spread": [_spread(cases), *_influence(cases)],
         "Worst cases": _worst_cases(cases, sweep),
+        "Heat maps": list(heat_maps(cases)),
+        "Curves": [curves(cases, axis) for axis in cases.varied if cases.table[axis.name].nunique() > 1],
+        "Histograms": list(histograms(cases)),
     }
     return [Section(title, blocks) for title, blocks in sections.items() if blocks]
 
@@ -122,7 +121,7 @@ def _influence(cases: Cases) -> list[Table]:
             )
             rows.append(
                 [
-                    "" if position else cases.label(metric.name),
+                    "" if position else metric.name,
                     label,
                     *(_figure(round(ranks[axis], 2)) for axis in axes),
                 ]

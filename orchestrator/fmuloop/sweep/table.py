@@ -77,6 +77,7 @@ def describe_columns(design: Design, survey: Survey) -> tuple[list[Varied], dict
     for name, each in (item for layout in survey.layouts for item in layout.metrics.items()):
         column = f"metrics.{name}" if name in taken else name
         metric = metrics.setdefault(name, Measured(name=column, unit=each.unit, has_min=False, has_max=False))
+        metric.unit = each.unit if each.unit == metric.unit else ""  # runs may measure different signals
         metric.has_min |= each.min is not None
         metric.has_max |= each.max is not None
     return varied, metrics
@@ -141,19 +142,14 @@ def read_cases(directory: Path, summary: SweepSummary) -> "pd.DataFrame":
         raise InputError(f"{directory / CASES}: this is missing, or has been edited. Run the sweep again.")
     path = directory / CASES
     names = [unguarded(name) for name in pd.read_csv(path, nrows=0).columns]
-    metrics = [each.name for each in summary.metrics]
-    numeric = {"case", *metrics, *(each.name for each in summary.varied if each.is_numeric)}
+    numeric = [each.name for each in summary.metrics] + [
+        each.name for each in summary.varied if each.is_numeric
+    ]
+    # Python's own float, as pandas' may be wrong in the last digit.
+    readers = dict.fromkeys(names, unguarded) | dict.fromkeys(numeric, lambda text: float(text or "nan"))
     table = pd.read_csv(
-        path,
-        header=0,
-        names=names,
-        index_col="case",
-        converters={name: unguarded for name in names if name not in numeric},
-        dtype=dict.fromkeys(metrics, float),
-        float_precision="round_trip",
-        keep_default_na=False,
-        na_values={name: ["", "nan"] for name in numeric},
-    )
+        path, header=0, names=names, converters=readers | {"case": int}, na_filter=False
+    ).set_index("case")
     columns: list[Varied | Measured] = [*summary.varied, *summary.metrics]
     table.attrs["units"] = {each.name: each.unit for each in columns}
     return table

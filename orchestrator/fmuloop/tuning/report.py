@@ -23,7 +23,9 @@ def write_tuning_report(directory: Path) -> Path:
     tuning = TuningSummary.model_validate(summary.tune)
     label = labeller(summary, dict.fromkeys(value.path for each in tuning.variants for value in each.values))
     text = (summary.experiment.get("report") or {}).get("text", "")
-    terms = " + ".join(f"{number(weight)} |{name}|" for name, weight in tuning.cost.items())
+    terms = " + ".join(
+        f"{number(weight)} |{name}|".removeprefix("1 ") for name, weight in tuning.cost.items()
+    )
     where = f", summed over {listing(tuning.scenarios)}" if tuning.scenarios else ""
     method = (
         f"The cost is {terms}{where}. Each variant had a budget of {tuning.budget:,} trials of "
@@ -57,9 +59,14 @@ def verdict(tuning: TuningSummary, label: Label) -> Verdict:
         if after.held_out and after.held_out.problems:
             details.append(f"{who}outside the tuning, {'; '.join(after.held_out.problems)}.")
         if bounded := [label(value.path) for value in each.values if value.is_at_bound]:
-            details.append(f"{who}at an end of the range, so a wider one may do better: {listing(bounded)}.")
+            details.append(f"{who}{listing(bounded)} reached an end of the range; a wider one may do better.")
     if all(each.after.tuned_on.is_acceptable for each in tuning.variants):
-        return Verdict("The tuned values keep every limit in the scenarios tuned on.", True, details)
+        holds_elsewhere = all(
+            each.after.held_out.is_acceptable for each in tuning.variants if each.after.held_out
+        )
+        return Verdict(
+            "The tuned values keep every limit in the scenarios tuned on.", holds_elsewhere or None, details
+        )
     return Verdict("No values were found that keep every limit; these come nearest.", False, details)
 
 

@@ -1,4 +1,4 @@
-"""SciPy's optimisers on the unit cube, held to an exact budget."""
+"""SciPy's optimisers on the unit cube, held to a budget."""
 
 import contextlib
 from collections.abc import Callable
@@ -12,58 +12,76 @@ Points = NDArray[np.float64]
 
 FEWEST_MEMBERS, MEMBERS_A_DIMENSION = 8, 4
 GENERATIONS_WANTED = 25
-FIRST_SIMPLEX = 0.2
+SHARE_FOR_POLISHING = 0.25
+FIRST_SIMPLEX, POLISHING_SIMPLEX = 0.2, 0.03
 
 
 class _SpentError(Exception):
     pass
 
 
-def minimise(
-    ranks: Callable[[Points], list[float]], start: Points, method: Method, budget: int, seed: int
-) -> None:
-    """Give `ranks` up to `budget` points, a row each and `start` first. It keeps the best itself."""
-    from scipy import optimize
+class _Budget:
+    """Passes points on to `ranks` until only `reserve` trials are left, and remembers the best."""
 
-    left = budget
+    def __init__(self, ranks: Callable[[Points], list[float]], start: Points, trials: int) -> None:
+        self._ranks, self.left, self.reserve = ranks, trials, 0
+        self.best, self._lowest = start, np.inf
 
-    def within_budget(points: Points) -> list[float]:
-        nonlocal left
-        values = ranks(points[:left])
-        left -= len(values)
-        if not left:
+    def __call__(self, points: Points) -> list[float]:
+        values = self._ranks(points[: self.left - self.reserve])
+        self.left -= len(values)
+        if min(values) < self._lowest:
+            self.best, self._lowest = points[np.argmin(values)].copy(), min(values)
+        if self.left == self.reserve:
             raise _SpentError
         return values
 
-    bounds = [(0.0, 1.0)] * len(start)
-    with contextlib.suppress(_SpentError):
-        if method == "nelder_mead":
-            steps = np.diag(np.where(start > 0.5, -FIRST_SIMPLEX, FIRST_SIMPLEX))
-            options = {"initial_simplex": [start, *(start + steps)], "xatol": 1e-5, "fatol": np.inf}
-            optimize.minimize(
-                lambda point: within_budget(point[None])[0],
-                start,
-                method="Nelder-Mead",
-                bounds=bounds,
-                options=options | {"maxiter": budget, "maxfev": budget},
-            )
-            return
-        from scipy.stats import qmc
 
-        generator = np.random.default_rng(seed)
-        size = max(FEWEST_MEMBERS, MEMBERS_A_DIMENSION * len(start), budget // GENERATIONS_WANTED)
-        population = qmc.LatinHypercube(len(start), seed=generator).random(size)
-        # A generation is judged as a whole, so the course of the search is the same on any number of workers.
-        optimize.differential_evolution(
-            lambda columns: within_budget(columns.T),
-            bounds,
-            init=population,
-            x0=start,
-            seed=generator,
-            maxiter=budget,
-            tol=0,
-            atol=-1,  # members that all fail alike have not converged
-            polish=False,
-            vectorized=True,
-            updating="deferred",
-        )
+def minimise(
+    ranks: Callable[[Points], list[float]], start: Points, method: Method, trials: int, seed: int
+) -> None:
+    """Give `ranks` up to `trials` points, a row each and `start` first. It keeps their results itself."""
+    budget = _Budget(ranks, start, trials)
+    if method == "differential_evolution":
+        budget.reserve = int(SHARE_FOR_POLISHING * trials)
+        with contextlib.suppress(_SpentError):
+            _evolve(budget, seed)
+        budget.reserve = 0
+    with contextlib.suppress(_SpentError):
+        _descend(budget, FIRST_SIMPLEX if method == "nelder_mead" else POLISHING_SIMPLEX)
+
+
+def _evolve(budget: _Budget, seed: int) -> None:
+    """A generation is judged as a whole, so the search takes the same course on any number of workers."""
+    from scipy.optimize import differential_evolution
+    from scipy.stats import qmc
+
+    generator, dimensions = np.random.default_rng(seed), len(budget.best)
+    size = max(FEWEST_MEMBERS, MEMBERS_A_DIMENSION * dimensions, budget.left // GENERATIONS_WANTED)
+    differential_evolution(
+        lambda columns: budget(columns.T),
+        [(0.0, 1.0)] * dimensions,
+        init=qmc.LatinHypercube(dimensions, seed=generator).random(size),
+        x0=budget.best,
+        seed=generator,
+        maxiter=budget.left,
+        tol=0,
+        atol=-1,  # members that all fail alike have not converged
+        polish=False,
+        vectorized=True,
+        updating="deferred",
+    )
+
+
+def _descend(budget: _Budget, size: float) -> None:
+    from scipy.optimize import minimize
+
+    start = budget.best
+    simplex = [start, *(start + np.diag(np.where(start > 0.5, -size, size)))]
+    minimize(
+        lambda point: budget(point[None])[0],
+        start,
+        method="Nelder-Mead",
+        bounds=[(0.0, 1.0)] * len(start),
+        options={"initial_simplex": simplex, "xatol": 1e-5, "fatol": np.inf, "maxfev": budget.left},
+    )
