@@ -53,7 +53,18 @@ class MemoryRows(Rows):
 
 
 def _as_numpy(batch: Any) -> Table:
-    return {name: batch[name].to_numpy(zero_copy_only=False) for name in batch.schema.names}
+    return {name: _column_as_numpy(batch[name]) for name in batch.schema.names}
+
+
+def _column_as_numpy(column: Any) -> NDArray[Any]:
+    column = column.combine_chunks() if hasattr(column, "chunks") else column
+    # `to_numpy` imports pandas, which takes longer than most reports; only packed Booleans need it.
+    return np.asarray(column) if column.type == "bool" else np.from_dlpack(column)
+
+
+def spool_of(path: Path) -> Path:
+    """The Parquet file that holds a run's rows while it is written, since only that format reads quickly."""
+    return path if path.suffix == ".parquet" else path.with_suffix(".spool.parquet")
 
 
 class FileRows(Rows):

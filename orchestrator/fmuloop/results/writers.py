@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
@@ -10,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import parquet
 
-from fmuloop.results.rows import MAT_NAMES, FileRows, Table
+from fmuloop.results.rows import MAT_NAMES, FileRows, Rows, Table, spool_of
 from fmuloop.results.summary import Column, Status
 
 Format = Literal["parquet", "csv", "mat"]
@@ -25,45 +26,47 @@ def _arrow_array(values: Any) -> Any:
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, pa.py_buffer(values)])
 
 
+def _arrow_batch(table: Table) -> Any:
+    return pa.RecordBatch.from_arrays([_arrow_array(each) for each in table.values()], list(table))
+
+
 class RowWriter:
     """The format is that of the path's suffix. Append at least once, if only a table of no rows."""
 
     def __init__(self, path: Path, columns: Mapping[str, Column]) -> None:
-        self.path, self.columns = path, columns
-        # A .mat file holds whole columns, so its rows gather in Parquet first.
-        self._stream_path = path.with_suffix(".spool.parquet") if path.suffix == ".mat" else path
-        self._writer: Any = None
+        self.path, self.columns, self._spool = path, columns, spool_of(path)
+        self._parquet: Any = None
+        self._csv: Any = None
 
     def append(self, table: Table) -> None:
-        if self.path.suffix == ".csv":
-            table = {
-                name: each.view(np.uint8) if each.dtype == bool else each for name, each in table.items()
-            }
-        batch = pa.RecordBatch.from_arrays([_arrow_array(each) for each in table.values()], list(table))
-        if self._writer is None:
-            self._writer = self._open(batch.schema)
+        batch = _arrow_batch(table)
+        self._parquet = self._parquet or parquet.ParquetWriter(
+            self._spool, batch.schema, use_dictionary=False, write_statistics=["time"]
+        )
         if len(batch):
-            self._writer.write_batch(batch)
-
-    def _open(self, schema: Any) -> Any:
+            self._parquet.write_batch(batch)
         if self.path.suffix == ".csv":
             from pyarrow import csv
 
-            return csv.CSVWriter(self.path, schema)
-        return parquet.ParquetWriter(
-            self._stream_path, schema, use_dictionary=False, write_statistics=["time"]
-        )
-
-    def close(self, status: Status) -> None:
-        if self.path.suffix == ".parquet":
-            units = {name: column.unit for name, column in self.columns.items()}
-            self._writer.add_key_value_metadata(
-                {"fmuloop.status": status, "fmuloop.units": json.dumps(units)}
+            batch = _arrow_batch(
+                {name: each.view(np.uint8) if each.dtype == bool else each for name, each in table.items()}
             )
-        self._writer.close()
+            self._csv = self._csv or csv.CSVWriter(self.path, batch.schema)
+            self._csv.write_batch(batch)
+
+    @contextmanager
+    def closing(self, status: Status) -> Iterator[Rows]:
+        """Complete the file. Meanwhile its rows can be read quickly, whatever its format."""
+        units = {name: column.unit for name, column in self.columns.items()}
+        self._parquet.add_key_value_metadata({"fmuloop.status": status, "fmuloop.units": json.dumps(units)})
+        self._parquet.close()
+        if self._csv:
+            self._csv.close()
         if self.path.suffix == ".mat":
             self._write_mat(status)
-            self._stream_path.unlink()
+        yield FileRows(self._spool)
+        if self._spool != self.path:
+            self._spool.unlink()
 
     def _write_mat(self, status: Status) -> None:
         from scipy.io import savemat
@@ -73,7 +76,7 @@ class RowWriter:
         with self.path.open("wb") as file:
             savemat(file, {MAT_NAMES: np.array(pairs, dtype=object), "run_status": status})
             for variable, name in pairs:
-                savemat(file, {variable: FileRows(self._stream_path).read([name])[name]}, oned_as="column")
+                savemat(file, {variable: FileRows(self._spool).read([name])[name]}, oned_as="column")
 
 
 def _matlab_name(column: str, taken: set[str]) -> str:

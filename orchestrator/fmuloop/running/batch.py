@@ -16,7 +16,8 @@ from fmuloop.errors import InputError, located, suggest
 from fmuloop.master.entry import master_loop
 from fmuloop.progress import progress_bar
 from fmuloop.results.differences import signal_differences
-from fmuloop.results.folder import new_result, save_summary, stored_run
+from fmuloop.results.folder import locked, new_result, save_summary, stored_run
+from fmuloop.results.rows import spool_of
 from fmuloop.results.run import StoredRun
 from fmuloop.results.summary import RunSummary, Summary
 from fmuloop.running.case import Case
@@ -83,9 +84,11 @@ def run_into_folder(
         for path in paths:
             if path.name not in (run.summary.file for run in runs):
                 path.unlink(missing_ok=True)  # left by a worker that died
-                path.with_suffix(".spool.parquet").unlink(missing_ok=True)
-        if all(run.summary.status != "interrupted" for run in runs):
-            _illustrate(staging, settings)
+                spool_of(path).unlink(missing_ok=True)
+    # Only now, so that nothing that happens to the report can cost the runs.
+    if all(run.summary.status != "interrupted" for run in runs):
+        with locked(directory):
+            _illustrate(directory, settings)
     return [stored_run(directory, run.name, run.summary) for run in runs]
 
 

@@ -10,7 +10,7 @@ from fmuloop.metrics import declared
 from fmuloop.progress import progress_bar
 from fmuloop.results.rows import FileRows, MemoryRows, Rows
 from fmuloop.results.run import StoredRun
-from fmuloop.results.summary import RunSummary, Status
+from fmuloop.results.summary import Column, Measurement, RunSummary, Status
 from fmuloop.running.case import Case
 from fmuloop.system.account import describe_components, engine_of
 from fmuloop.system.simulation import Simulation
@@ -18,7 +18,7 @@ from fmuloop.system.simulation import Simulation
 MOST_VALUES_IN_MEMORY = 5 * 10**8
 VALUES_A_BATCH = 2**21
 FEWEST_ROWS_A_BATCH = 4096
-BYTES_A_VALUE = {".csv": 20, ".mat": 16, ".parquet": 8}
+BYTES_A_VALUE = {".csv": 28, ".mat": 16, ".parquet": 8}
 
 
 class Execution(Simulation):
@@ -42,18 +42,15 @@ class Execution(Simulation):
 
     def outcome(self, status: Status, message: str = "") -> StoredRun:
         """The rows so far and their summary. With a file this completes it, so call it once."""
+        case, plan, columns = self.case, self.plan, self.plan.columns
         rows: Rows = MemoryRows(self.rows())
         if self._file:
-            has_spilled = self.rows_spilled > 0
+            is_all_in_memory = not self.rows_spilled
             self.spill_rows()
-            self._writer.close(status)
-            rows = FileRows(self._file) if has_spilled else rows
-        case, plan, columns = self.case, self.plan, self.plan.columns
-        measurements = {}
-        if status == "ok" and self.finished:
-            measurements = declared.measure(
-                plan.description.metrics, rows.read, columns, case.scenario, case.variant
-            )
+            with self._writer.closing(status) as written:
+                measurements = self._measure(rows if is_all_in_memory else written, columns, status)
+        else:
+            measurements = self._measure(rows, columns, status)
         components = describe_components(plan)
         levels = dict.fromkeys(each.fidelity for each in components.values() if each.fidelity)
         summary = RunSummary(
@@ -76,6 +73,10 @@ class Execution(Simulation):
             events={signal.name: signal.jumps for signal in plan.signals if signal.jumps},
         )
         return StoredRun(case.name, summary, FileRows(self._file) if self._file else rows)
+
+    def _measure(self, rows: Rows, columns: dict[str, Column], status: Status) -> dict[str, Measurement]:
+        metrics = self.plan.description.metrics if status == "ok" else {}
+        return declared.measure(metrics, rows.read, columns, self.case.scenario, self.case.variant)
 
 
 def _require_room(values: int, file: Path | None) -> None:

@@ -23,10 +23,10 @@ def catch_terminate(fmu: FmuComponent) -> Any:
     if not (fmu.model.is_from_openmodelica and hasattr(library, "omc_terminate")):
         return None
 
-    @_Handler
-    def handler(_: _SourcePosition, text: bytes) -> None:
+    def note(_: _SourcePosition, text: bytes) -> None:
         struct.terminated = struct.monitor.terminated = True
         messages.append(text.decode(errors="replace"))
 
+    handler = _Handler(note)
     ctypes.c_void_p.in_dll(library, "omc_terminate").value = ctypes.cast(handler, ctypes.c_void_p).value
     return handler
