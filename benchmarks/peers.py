@@ -26,9 +26,11 @@ SAMPLES = {"motulator": 2000, "motulator-export": 50_000, "fmuloop": 200_000}
 PHASES = ("a", "b", "c")
 
 
-def peer_python(peer: str, interpreter: str) -> Path:
+def peer_python(peer: str, interpreter: str | None) -> Path:
     folder = cache_root() / "peers" / f"{peer}-{PEERS[peer]}"
     if not (folder / ".complete").exists():
+        if not interpreter:
+            raise SystemExit("The peers need Python 3.12 or later: name one with --python.")
         subprocess.run([interpreter, "-m", "venv", "--clear", folder], check=True)
         install = ["-m", "pip", "install", "--quiet", f"{peer}=={PEERS[peer]}"]
         subprocess.run([folder / "bin" / "python", *install], check=True, stdout=sys.stderr)
@@ -178,8 +180,6 @@ def main() -> None:
     parser.add_argument("--brief", action="store_true", help="short runs, made once")
     arguments = parser.parse_args()
     interpreter = arguments.python or find_interpreter()
-    if not interpreter:
-        parser.error("the peers need Python 3.12 or later: name one with --python")
     pythons = {peer: peer_python(peer, interpreter) for peer in PEERS}
     samples = {side: count // (5 if arguments.brief else 1) for side, count in SAMPLES.items()}
     repeats = 1 if arguments.brief else 3
