@@ -44,7 +44,7 @@ def _coordinates(values: pd.Series | pd.Index, axis: Varied) -> np.ndarray:
 
 
 def _grouped(cases: pd.DataFrame, metric: str, *axes: Varied) -> Any:
-    """A case with no value counts as the largest, or a response that never settles would improve the median."""
+    """No value counts as the largest, or a response that never settles would improve the median."""
     return cases[metric].fillna(np.inf).groupby([cases[axis.name] for axis in axes])
 
 
