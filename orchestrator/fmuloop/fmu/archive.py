@@ -1,6 +1,7 @@
 """Unpacking an FMU or an SSP into the cache: once for each content, and only if that is safe."""
 
 import functools
+import lzma
 import shutil
 import zipfile
 import zlib
@@ -14,6 +15,11 @@ MOST_BYTES = 8 * 10**9
 MOST_FILES = 100_000
 # Real archives shrink ten times or so; deflate cannot pass about a thousand.
 MOST_RATIO, RATIO_APPLIES_FROM = 100, 10**8
+# What zipfile raises on damage, on encryption, and on one name that is both a file and a folder.
+_DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, UnicodeDecodeError, RuntimeError),
+    *(FileExistsError, NotADirectoryError, IsADirectoryError),
+)
 
 
 def unpack(path: Path) -> Path:
@@ -45,7 +51,7 @@ def _extract(path: Path, target: Path) -> None:
             for entry in archive.infolist():
                 entry.filename = entry.filename.replace("\\", "/")  # as some Windows tools write them
                 archive.extract(entry, target)
-    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError) as error:
+    except _DAMAGE as error:
         raise InputError(f"this is not a whole, readable zip archive ({error}). Get a new copy.") from None
 
 
@@ -64,16 +70,24 @@ def _check_entries(entries: list[zipfile.ZipInfo], packed_bytes: int) -> None:
             raise InputError(f"the path {entry.filename!r} escapes the archive. Do not use this file.")
 
 
-def check_xml(file: Path) -> None:
-    """Refuse XML that is malformed or declares entities, which no FMI or SSP file needs."""
+def check_xml(file: Path) -> dict[str, str]:
+    """Refuse XML that is malformed or declares entities. Return the attributes of its top element."""
+    top: dict[str, str] = {}
+
+    def keep(_: str, attributes: dict[str, str]) -> None:
+        top.update(attributes)
+        parser.StartElementHandler = None
 
     def refuse(*_: object) -> None:
         raise InputError(f"{file.name} has a DOCTYPE, which can declare XML entities. Do not use this file.")
 
     parser = expat.ParserCreate()
-    parser.StartDoctypeDeclHandler = refuse
+    parser.StartDoctypeDeclHandler, parser.StartElementHandler = refuse, keep
     try:
         with file.open("rb") as stream:
             parser.ParseFile(stream)
-    except expat.ExpatError as error:
+    except InputError:
+        raise
+    except (expat.ExpatError, LookupError, ValueError, IsADirectoryError) as error:
         raise InputError(f"{file.name} is not well-formed XML ({error}). Export it again.") from None
+    return top

@@ -142,14 +142,14 @@ def open_fmu(path: Path) -> FmuModel:
 def _read_model(directory: Path) -> FmuModel:
     if not (directory / "modelDescription.xml").is_file():
         raise InputError("it has no modelDescription.xml at its top, so it is not an FMU.")
-    for file in (directory / "modelDescription.xml", *directory.glob("sources/buildDescription.xml")):
+    if check_xml(directory / "modelDescription.xml").get("fmiVersion", "").startswith("1"):
+        raise InputError("this is an FMI 1 FMU. Export it again as FMI 2 or FMI 3.")
+    for file in directory.glob("sources/buildDescription.xml"):
         check_xml(file)
     try:
         # Working FMUs often break the schema in harmless ways; `fmuloop info` lists those.
         description = fmpy.read_model_description(directory, validate=False)
         is_fmi3 = description.fmiMajorVersion == 3
-        if description.fmiMajorVersion == 1:
-            raise InputError("this is an FMI 1 FMU. Export it again as FMI 2 or FMI 3.")
         if not is_fmi3:
             # FMI 2.0.4 took this file over from FMI 3. Unlike the older list, it can hold definitions.
             description.buildConfigurations[:0] = _build_description(directory)
@@ -160,8 +160,6 @@ def _read_model(directory: Path) -> FmuModel:
         feedthrough = {
             name: _inputs_of(each) for each in description.outputs for name in _names(each.variable)
         }
-    except InputError:
-        raise
     except Exception as error:  # FMPy raises plain exceptions
         raise InputError(f"its modelDescription.xml cannot be read ({error}). Export it again.") from None
     for interface in filter(None, (description.modelExchange, description.coSimulation)):
