@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 from fmuloop import Block, Experiment, Input, Output
 
 

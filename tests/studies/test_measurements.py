@@ -1,9 +1,12 @@
 """The studies against figures from separate, plain Python models of the same laws and plants."""
 
+import re
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pytest
+
 from fmuloop import Experiment
 
 STUDIES = [
@@ -152,3 +155,34 @@ def test_the_double_loop_block_matches_its_two_loops_run_apart():
         },
     )
     assert together.signals["motor.speed"].to_numpy() == pytest.approx(apart.to_numpy(), abs=1e-6)
+
+
+def page(study):
+    return (Path(__file__).parents[2] / "docs" / "studies" / f"{study}.md").read_text(encoding="utf-8")
+
+
+def quoted_figures(study):
+    """Run, metric and text of each single figure in the page's tables of runs."""
+    for table in re.findall(r"^\| run \|.*\n(?:\|.*\n)+", page(study), re.MULTILINE):
+        header, _, *rows = table.splitlines()
+        for run, *cells in ([cell.strip() for cell in row.strip("|").split("|")] for row in rows):
+            for metric, cell in zip(re.findall(r"`(\w+)`", header), cells, strict=True):
+                if run.startswith("`") and cell and " to " not in cell:
+                    yield run.strip("`"), metric, cell.replace("−", "-")
+
+
+@pytest.mark.parametrize("study", STUDIES)
+def test_a_page_quotes_what_its_study_measures(study):
+    figures = list(quoted_figures(study))
+    assert figures
+    for run, metric, text in figures:
+        last_digit = 10.0 ** -(len(text.partition(".")[2]) or 1)
+        expected = None if text == "never" else pytest.approx(float(text), rel=0.02, abs=last_digit)
+        assert results(study)[run].metrics[metric] == expected, (run, metric)
+
+
+@pytest.mark.parametrize("study", STUDIES)
+def test_the_command_with_options_on_a_page_works(study, cli):
+    command = re.search(r"^fmuloop (run \w+ --.*)", page(study), re.MULTILINE)[1]
+    done = cli(*command.split(), "--no-report")
+    assert done.returncode == 0, done.stdout + done.stderr

@@ -1,4 +1,5 @@
 import pytest
+
 from fmuloop import Experiment, InputError
 
 
