@@ -79,6 +79,13 @@ def test_the_pmsm_current_loop_has_its_known_margins(cli, tmp_path):
     assert margins == pytest.approx({"at_10_kHz": 35, "at_20_kHz": 63}, abs=1)
 
 
+def test_a_step_after_the_start_does_not_move_the_operating_point():
+    into_the_limit = {"signals.reference": {"steps": [[0, 1], [0.3, 100]]}}
+    result = bode(loop(limit=20), "pi.measured", start=0.25, frequencies=[2, 20], set=into_the_limit)
+    assert result.passed
+    assert_matches(result.table, loop_gain())
+
+
 def test_an_unstable_loop_gets_no_margins():
     result = bode(loop(kp=80, limit=50), "pi.measured", frequencies="30:300:4")
     assert not result.passed

@@ -77,6 +77,12 @@ def test_fidelity_can_be_swept():
     assert cases.load_dip.nunique() == 2
 
 
+def test_varying_what_the_level_ignores_is_told(caplog):
+    path = "plants.motor.parameters.dead_time"
+    run_sweep(Experiment.load("pmsm_foc"), {path: "1 us,2 us"})
+    assert f"{path} has no effect" in caplog.text
+
+
 def test_results_do_not_depend_on_the_workers_even_if_a_controller_draws_random_numbers(project):
     experiment = Experiment.load(project / "lag.toml")
     for workers in (1, 3):
@@ -116,6 +122,9 @@ def test_a_value_out_of_range_or_a_missed_limit_is_told_by_case(project):
     assert "out of range" in sweep.cases.message[0]
     assert list(sweep.cases.failed_checks) == ["", "top", ""]
     assert not sweep.passed
+    assert run_sweep(
+        Experiment.load(project / "lag.toml"), {TAU: [0.5]}, set={"metrics.top.max": 0.5}, checks=False
+    ).passed
 
 
 @pytest.mark.parametrize(

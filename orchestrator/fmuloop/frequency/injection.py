@@ -119,11 +119,22 @@ def _inputs(plan: Plan, name: str) -> list[Terminal]:
     return inputs
 
 
-def _simulate(case: Case, bench: Bench, changes: Mapping[str, Any], period: float) -> dict[str, Array]:
+def _simulate(
+    case: Case, bench: Bench, changes: Mapping[str, Any], period: float, hold_from: float | None = None
+) -> dict[str, Array]:
     document = {**case.document, "metrics": {}, "record_fine": None, "record_interval": period, **changes}
     with Execution(replace(case, document=document), bench.engine) as run:
         run.initialise()
-        run.advance()
+        if hold_from is not None:
+            run.advance(until=hold_from)
+            for name, terms in run.plan.description.signals.items():
+                # A later step would move the operating point.
+                if not run.finished and all(
+                    term.steps or term.ramp or term.value is not None for term in terms
+                ):
+                    run.write(name, run.read(name))
+        if not run.finished:
+            run.advance()
         if run.note:
             raise RunError(run.note)
         return {name: column.astype(float) for name, column in run.rows().items()}
@@ -185,7 +196,7 @@ def _cause_and_effect(
         "stop_time": origin + steps * injection.period,
         "record": [*record, *filter(None, [injection.response])],
     }
-    rows = _simulate(case, bench, changes, injection.period)
+    rows = _simulate(case, bench, changes, injection.period, injection.start)
     weights = np.array([channel.weight for channel in injection.channels])
     returned, sent = (
         weights @ np.array([rows[f"{name}.{port}"] for name in names]) / (weights @ weights)

@@ -5,7 +5,7 @@ import random
 import re
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -85,37 +85,32 @@ def measure(choice: Choice, bench: Bench, *, seed: int = 0, trace: bool = False)
     random.seed(seed)
     np.random.seed(seed)
     try:
-        case = bench.case(choice)
-        case = case if trace else replace(case, document=case.document | {"record": []})
-        with _warnings() as warnings, Execution(case, bench.engine) as run:
-            warnings.clear()  # those about the set-up were shown once, before any case ran
-            outcome = _finish(run, trace)
-        outcome = outcome._replace(message="\n".join(filter(None, [outcome.message, *warnings])))
+        with tempfile.TemporaryDirectory(prefix="fmuloop-") if trace else nullcontext() as scratch:
+            outcome = _run(
+                bench.case(choice), bench.engine, Path(scratch, "rows.parquet") if scratch else None
+            )
     except FmuloopError as error:
         outcome = Outcome(False, str(error))
     return outcome._replace(message=outcome.message.replace(bench.mirror, ""))
 
 
-def _finish(run: Execution, trace: bool) -> Outcome:
-    try:
-        run.initialise()
-        run.advance()
-    except RunError as error:
-        return Outcome(False, str(error), trace=_parquet(run) if trace else None)
-    case, plan = run.case, run.plan
-    read = MemoryRows(run.rows()).read
-    measurements = declared.measure(plan.description.metrics, read, plan.columns, case.scenario, case.variant)
-    return Outcome(True, run.note, measurements, _parquet(run) if trace else None)
-
-
-def _parquet(run: Execution) -> bytes:
-    from fmuloop.results.writers import RowWriter
-
-    with tempfile.TemporaryDirectory(prefix="fmuloop-") as folder:
-        writer = RowWriter(Path(folder, "rows.parquet"), run.plan.columns)
-        writer.append(run.rows())
-        writer.close("failed" if run.failure else "ok")
-        return writer.path.read_bytes()
+def _run(case: Case, engine: Engine, file: Path | None) -> Outcome:
+    """As `run_case`, but with no file it records only what the metrics need, and describes nothing."""
+    case = case if file else replace(case, document=case.document | {"record": []})
+    with _warnings() as warnings, Execution(case, engine, file) as run:
+        warnings.clear()  # those about the set-up were shown once, before any case ran
+        try:
+            run.initialise()
+            run.advance()
+        except RunError as error:
+            run.failure = str(error)
+        if file:
+            measurements = run.outcome("failed" if run.failure else "ok").summary.measurements
+        else:
+            metrics, read = {} if run.failure else run.plan.description.metrics, MemoryRows(run.rows()).read
+            measurements = declared.measure(metrics, read, run.plan.columns, case.scenario, case.variant)
+    message = "\n".join(filter(None, [run.failure or run.note, *warnings]))
+    return Outcome(not run.failure, message, measurements, file.read_bytes() if file else None)
 
 
 @contextmanager

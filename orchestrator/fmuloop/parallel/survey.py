@@ -150,9 +150,11 @@ def _normal(file: Path) -> Path:
 
 def _is_data(file: Path, directory: Path) -> bool:
     """Only what lies beside the experiment: a library may open private files elsewhere."""
-    if not _normal(file).is_relative_to(_normal(directory)) or file.is_relative_to(cache_root()):
+    file, directory = _normal(file), _normal(directory)
+    is_beside = file.parent == directory or (directory != directory.parent and file.is_relative_to(directory))
+    if not is_beside or file.is_relative_to(cache_root()):
         return False
-    is_hidden = any(part.startswith(".") for part in _normal(file).relative_to(_normal(directory)).parts)
+    is_hidden = any(part.startswith(".") for part in file.relative_to(directory).parts)
     return not (is_hidden or file.suffix in (".py", ".pyc") or is_installed(str(file)))
 
 

@@ -22,8 +22,8 @@ from fmuloop.results.folder import load_summary, locked, new_result, save_summar
 from fmuloop.results.summary import Summary
 from fmuloop.sweep.axes import read_axes
 from fmuloop.sweep.design import Design, SweepTable
-from fmuloop.sweep.journal import Journal
-from fmuloop.sweep.setup import given, new_summary
+from fmuloop.sweep.journal import FOLDER, Journal
+from fmuloop.sweep.setup import given, new_summary, warn_of_ignored
 from fmuloop.sweep.table import CASES, SweepSummary, describe_columns, is_intact, read_cases, write_cases
 from fmuloop.sweep.toml_text import as_text, inline
 
@@ -83,6 +83,7 @@ def run_sweep(
     fidelity: str | None = None,
     set: Overrides = None,
     traces: bool | None = None,
+    checks: bool | None = None,
     out: str | Path | None = None,
     fresh: bool = False,
     **settings: Any,
@@ -92,7 +93,9 @@ def run_sweep(
     With `out`, a sweep that was stopped goes on from there, unless it is `fresh`. See
     `fmuloop.parallel.pool.Settings` for the other keywords.
     """
-    keys = given(vary=vary and dict(vary), samples=samples, method=method, seed=seed, traces=traces)
+    keys = given(
+        vary=vary and dict(vary), samples=samples, method=method, seed=seed, traces=traces, checks=checks
+    )
     with located(f"{experiment.name}: sweep"):
         own = dict(experiment.description.sweep or {})
         if vary:
@@ -129,6 +132,7 @@ class _SweepRun:
             sampling=f"{table.samples:,} {table.method} samples with seed {table.seed}"
             if table.samples
             else "",
+            checks=table.checks,
             run_arguments=self._run_arguments(),
         )
 
@@ -139,7 +143,7 @@ class _SweepRun:
             inline([[each.hash for each in layout.components.values()] for layout in layouts]),
             inline([vars(axis) for axis in self.design.axes]),
             json.dumps([self.design.runs, bench.engine, self.summary.versions]),
-            self.table.model_dump_json(include={"samples", "method", "seed", "traces"}),
+            self.table.model_dump_json(include={"samples", "method", "seed", "traces", "checks"}),
             *self.survey.digests,
         )
 
@@ -156,43 +160,43 @@ class _SweepRun:
     def into(self, directory: Path, fresh: bool) -> Sweep:
         if not self.metrics and not self.table.traces:
             log.warning("The experiment has no metrics, so the sweep can only tell which cases fail.")
-        if not fresh and (earlier := self._already_finished(directory)):
-            return earlier
+        warn_of_ignored(self.design.axes, self.survey)
+        with locked(
+            directory / FOLDER
+        ):  # held for longer than the result's own lock, until the journal has gone
+            if fresh or not self._is_finished(directory):
+                self._run_into(directory, fresh)
+        if self.how.report:
+            from fmuloop.sweep.report import write_sweep_report
+
+            with locked(directory):
+                write_sweep_report(directory)
+        return Sweep.load(directory)
+
+    def _is_finished(self, directory: Path) -> bool:
+        try:
+            earlier = Sweep.load(directory)
+        except InputError:
+            return False
+        counts = earlier.counts
+        is_same = counts.identity == self.counts.identity and counts.overdue_at in (None, self.limits)
+        if not (is_same and is_intact(directory, counts)):
+            return False
+        if self.table.traces and not all((directory / name).exists() for name in earlier.cases["trace"]):
+            return False
+        log.info(f"{directory} holds this very sweep, finished. To run it again, give --fresh.")
+        return True
+
+    def _run_into(self, directory: Path, fresh: bool) -> None:
         with (
             new_result(directory, [CASES, *["report.html"] * self.how.report]) as staging,
             Journal(directory, self.counts.identity, len(self.design), self.limits, fresh=fresh) as journal,
         ):
             self._run_missing(journal)
             write_cases(staging, self.counts, self.metrics, self.design, journal, self.table.traces)
-            self.summary.sweep = self.counts.model_dump()
-            save_summary(staging, self.summary)
-            self._illustrate(staging)
+            save_summary(staging, self.summary.model_copy(update={"sweep": self.counts.model_dump()}))
             journal.hand_over_traces(staging)
         journal.discard()
-        return Sweep(directory, self.summary)
-
-    def _already_finished(self, directory: Path) -> Sweep | None:
-        with locked(directory):
-            try:
-                earlier = Sweep.load(directory)
-            except InputError:
-                return None
-            counts = earlier.counts
-            is_same = counts.identity == self.counts.identity and counts.overdue_at in (None, self.limits)
-            if not (is_same and is_intact(directory, counts)):
-                return None
-            if self.table.traces and not all((directory / name).exists() for name in earlier.cases["trace"]):
-                return None
-            log.info(f"{directory} holds this very sweep, finished. To run it again, give --fresh.")
-            if not (directory / "report.html").exists():
-                self._illustrate(directory)
-            return earlier
-
-    def _illustrate(self, directory: Path) -> None:
-        if self.how.report:
-            from fmuloop.sweep.report import write_sweep_report
-
-            write_sweep_report(directory)
 
     def _run_missing(self, journal: Journal) -> None:
         missing, total = journal.missing(), len(self.design)

@@ -30,6 +30,7 @@ class SweepTable(Table):
     scenarios: Names | None = None
     variants: Names | None = None
     traces: bool = False
+    checks: bool = True
     files: list[Path] = Field(default_factory=list)
 
 

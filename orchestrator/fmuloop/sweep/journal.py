@@ -102,7 +102,13 @@ class Journal:
             yield Entry(*json.loads(self._file.readline()))
 
     def hand_over_traces(self, target: Path) -> None:
-        (self.folder / TRACES).replace(target / TRACES)
+        """As links, so that they are still here if the result cannot be published."""
+        (target / TRACES).mkdir()
+        for file in (self.folder / TRACES).iterdir():
+            try:
+                (target / TRACES / file.name).hardlink_to(file)
+            except OSError:  # FAT and some network drives have none
+                file.replace(target / TRACES / file.name)
 
     def discard(self) -> None:
         """With those of other sweeps, which a whole result has now superseded."""

@@ -1,15 +1,18 @@
-"""What sweeps, tunings and frequency responses do alike before they start."""
+"""What sweeps, tunings and frequency responses do alike before and after their runs."""
 
-from contextlib import AbstractContextManager, nullcontext
+import logging
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from fmuloop.parallel.bench import Bench
 from fmuloop.parallel.pool import Settings
 from fmuloop.parallel.survey import Survey
-from fmuloop.results.folder import new_result
+from fmuloop.results.folder import locked, new_result
 from fmuloop.results.summary import Summary
 from fmuloop.running.batch import versions
+from fmuloop.sweep.axes import Axis
 
 
 def given(**arguments: Any) -> dict[str, Any]:
@@ -23,10 +26,34 @@ def new_summary(kind: str, bench: Bench, survey: Survey, settings: Settings) -> 
     return summary.model_copy(update=known | {"hashes": summary.hashes | survey.hashes})
 
 
+def warn_of_ignored(axes: Iterable[Axis], survey: Survey) -> None:
+    """Varying a parameter that the fidelity level lacks would suggest that it does not matter."""
+    ignored = [
+        {
+            f"plants.{name}.parameters.{key}"
+            for name, each in layout.components.items()
+            for key in each.ignored_parameters
+        }
+        for layout in survey.layouts
+        if layout.choice.values
+    ]
+    for path in dict.fromkeys(path for axis in axes for path in axis.overrides(None)):
+        if all(path in each for each in ignored):
+            logging.getLogger("fmuloop").warning(
+                f"{path} has no effect at this level. Choose one with --fidelity."
+            )
+
+
+@contextmanager
 def result_folder(
-    out: str | Path | None, names: list[str], settings: Settings
-) -> AbstractContextManager[Path | None]:
-    """As `new_result`; with no folder, nothing is written."""
-    return (
-        nullcontext() if out is None else new_result(Path(out), [*names, *["report.html"] * settings.report])
-    )
+    out: str | Path | None, names: list[str], report: Callable[[Path], object] | None
+) -> Iterator[Path | None]:
+    """As `new_result`, if there is a folder. The report comes after, so that it cannot cost the result."""
+    if out is None:
+        yield None
+        return
+    with new_result(Path(out), [*names, *["report.html"] * bool(report)]) as staging:
+        yield staging
+    if report:
+        with locked(Path(out)):
+            report(Path(out))

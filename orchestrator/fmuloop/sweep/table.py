@@ -54,6 +54,7 @@ class SweepSummary(Record):
     sampling: str = ""
     run_arguments: list[str]
     """What `fmuloop run` takes to repeat a case, besides the case's own values."""
+    checks: bool
     cases: int = 0
     failed: int = 0
     failing_checks: int = 0
@@ -65,7 +66,7 @@ class SweepSummary(Record):
     @property
     def verdict(self) -> str:
         text = f"{self.cases - self.failed:,} of {self.cases:,} cases finished"
-        if any(each.has_min or each.has_max for each in self.metrics):
+        if self.checks and any(each.has_min or each.has_max for each in self.metrics):
             text += f"; {self.cases - self.failed - self.failing_checks:,} meet every check"
         return text + "."
 
@@ -94,6 +95,7 @@ def write_cases(
     """Fills in the counts of `summary` and of `metrics`, which are its own by the metrics' names."""
 
     def row(entry: Entry) -> dict[str, Any]:
+        entry = entry if summary.checks else entry._replace(failed_checks=[])
         _count(entry, summary, metrics)
         run, values = design.point(entry.case)
         cells: dict[str, Any] = {"case": entry.case, "status": "ok" if entry.ok else "failed"}

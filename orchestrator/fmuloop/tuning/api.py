@@ -19,11 +19,12 @@ from fmuloop.results.folder import save_summary
 from fmuloop.results.summary import Summary
 from fmuloop.running.case import chosen
 from fmuloop.sweep.axes import Axis, read_axes
-from fmuloop.sweep.setup import given, new_summary, result_folder
+from fmuloop.sweep.setup import given, new_summary, result_folder, warn_of_ignored
 from fmuloop.sweep.spreadsheet import write_csv
 from fmuloop.sweep.toml_text import inline, key_text
 from fmuloop.tuning.goal import TuneTable
 from fmuloop.tuning.record import TRIALS, VARIANTS, TunedVariant, TuningSummary
+from fmuloop.tuning.report import write_tuning_report
 from fmuloop.tuning.tuner import Tuner, overrides_of, values_at
 
 
@@ -93,13 +94,14 @@ def tune(
     as_they_are = [[Choice(each, name, {})] for name in axes for each in (*tuned_on, *held_out)]
     varied = [_some_trials(each, name, own) for name, own in axes.items() for each in (*tuned_on, *held_out)]
     found = survey(bench, as_they_are + varied, how.time_limit, files)
+    warn_of_ignored((axis for own in axes.values() for axis in own), found)
     layouts = found.layouts[: len(as_they_are)]
     with located(where):
         tuners = [
             Tuner(bench, table, own, [each for each in layouts if each.choice.variant == name], tuned_on)
             for name, own in axes.items()
         ]
-    with result_folder(out, [TRIALS, VARIANTS], how) as staging:
+    with result_folder(out, [TRIALS, VARIANTS], write_tuning_report if how.report else None) as staging:
         with open_pool(bench, found, how) as pool:
             results = _run(tuners, pool)
         record = TuningSummary(
@@ -111,7 +113,7 @@ def tune(
         )
         summary = new_summary("tune", bench, found, how).model_copy(update={"tune": record.model_dump()})
         if staging:
-            _write(staging, summary, tuners, how)
+            _write(staging, summary, tuners)
     return Tuning(summary, record)
 
 
@@ -183,7 +185,7 @@ def _toml(tuners: Sequence[Tuner]) -> str:
     return "\n".join("".join(lines(tuner)) for tuner in tuners)
 
 
-def _write(directory: Path, summary: Summary, tuners: Sequence[Tuner], how: Settings) -> None:
+def _write(directory: Path, summary: Summary, tuners: Sequence[Tuner]) -> None:
     headings = {
         axis.name: f"{axis.name} ({axis.unit})" if axis.unit else axis.name
         for tuner in tuners
@@ -205,7 +207,3 @@ def _write(directory: Path, summary: Summary, tuners: Sequence[Tuner], how: Sett
     write_csv(directory / TRIALS, ["trial", "variant", *headings.values(), "cost", "problems"], rows())
     (directory / VARIANTS).write_text(_toml(tuners), encoding="utf-8")
     save_summary(directory, summary)
-    if how.report:
-        from fmuloop.tuning.report import write_tuning_report
-
-        write_tuning_report(directory)

@@ -25,6 +25,9 @@ def sweep(
     scenario: options.Scenarios = None,
     assignments: options.Assignments = None,
     traces: Annotated[bool | None, Option(help="Keep each case's rows, in DIR/traces.")] = None,
+    checks: Annotated[
+        bool | None, Option(help="Judge each case by the metrics' limits.", show_default="yes")
+    ] = None,
     workers: parallel_options.Workers = None,
     scheduler: parallel_options.Scheduler = None,
     engine: options.EngineName = "auto",
@@ -53,6 +56,7 @@ def sweep(
         fidelity=fidelity,
         set=parse_assignments(assignments or []),
         traces=traces,
+        checks=checks,
         out=directory,
         fresh=fresh,
         workers=workers,
