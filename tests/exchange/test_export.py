@@ -52,7 +52,7 @@ def foc():
 
 
 def test_libcosim_reproduces_a_study_from_its_ssp(foc, tmp_path):
-    """With delay = 1, the sample that libcosim adds to the loop is the one that the controller waits anyway."""
+    """The sample that libcosim adds to a loop is the one that a controller with delay = 1 waits anyway."""
     export(foc, ssp := tmp_path / "foc.ssp", set={"plants.motor.parameters.J": "1.5e-3 kg.m2"})
     assert_valid(ssp)
     columns = ["motor.speed", "motor.i_a", "motor.torque"]
@@ -60,6 +60,28 @@ def test_libcosim_reproduces_a_study_from_its_ssp(foc, tmp_path):
     assert ours[-1, 0] > 100
     assert in_libcosim(ssp, columns, 500) == pytest.approx(ours[1:], abs=2e-4)
     assert Experiment.load(ssp).run().signals[columns].to_numpy() == pytest.approx(ours, abs=1e-9)
+
+
+class Proportional(Block):
+    speed: Input
+    duty: Output = 0.5
+
+    def step(self, t: float, dt: float) -> None:
+        self.duty = 0.5 + 0.01 * (30 - self.speed)
+
+
+def test_libcosim_delays_a_controller_that_has_no_delay_by_one_step(tmp_path):
+    experiment = Experiment(
+        stop_time=0.1,
+        sample_time=1e-3,
+        plants={"m": {"model": "dc_machine"}},
+        controllers={"c": {"block": Proportional}},
+        connections={"c.speed": "m.speed", "m.duty": "c.duty"},
+    )
+    export(experiment, ssp := tmp_path / "p.ssp")
+    delayed = experiment.run(set={"controllers.c.delay": 1}).signals["m.speed"].to_numpy()
+    got = in_libcosim(ssp, ["m.speed"], 100)[:, 0]
+    assert got == pytest.approx(delayed[1:], abs=1e-4)
 
 
 def test_libcosim_reproduces_an_exported_controller(foc, tmp_path):

@@ -30,7 +30,8 @@ def parameter_set(values, units=""):
         for name, each in values.items()
     }
     listed = "".join(f'<ssv:Parameter name="{name}">{xml}</ssv:Parameter>' for name, xml in typed.items())
-    return f'<ssv:ParameterSet {NAMESPACES} version="1.0" name="set"><ssv:Parameters>{listed}</ssv:Parameters>{units}</ssv:ParameterSet>'
+    inside = f"<ssv:Parameters>{listed}</ssv:Parameters>{units}"
+    return f'<ssv:ParameterSet {NAMESPACES} version="1.0" name="set">{inside}</ssv:ParameterSet>'
 
 
 def binding(values=None, attributes="", mapping=""):
@@ -39,7 +40,8 @@ def binding(values=None, attributes="", mapping=""):
 
 
 def connector(name, kind, unit=None):
-    return f'<ssd:Connector name="{name}" kind="{kind}"><ssc:Real {f"unit={unit!r}" if unit else ""}/></ssd:Connector>'
+    typed = f'<ssc:Real unit="{unit}"/>' if unit else "<ssc:Real/>"
+    return f'<ssd:Connector name="{name}" kind="{kind}">{typed}</ssd:Connector>'
 
 
 def element(tag, name, attributes="", *, connectors="", bindings="", elements="", connections="", extra=""):
@@ -77,7 +79,8 @@ def linear(factor, offset=0):
 
 def structure(*, version="1.0", after="", **system):
     top = element("System", "top", **system)
-    return f'<ssd:SystemStructureDescription {NAMESPACES} version="{version}" name="Rig">{top}{after}</ssd:SystemStructureDescription>'
+    tag = "ssd:SystemStructureDescription"
+    return f'<{tag} {NAMESPACES} version="{version}" name="Rig">{top}{after}</{tag}>'
 
 
 @pytest.fixture(scope="module")
@@ -101,8 +104,12 @@ def first_row(path):
 
 
 def test_a_package_runs_from_the_command_line_at_its_annotated_step(package, cli, tmp_path):
-    step = '<ssc:Annotation type="com.opensimulationplatform"><Algorithm><FixedStepAlgorithm baseStepSize="0.5"/></Algorithm></ssc:Annotation>'
-    default = f'<ssd:DefaultExperiment startTime="1" stopTime="3"><ssd:Annotations>{step}</ssd:Annotations></ssd:DefaultExperiment>'
+    default = (
+        '<ssd:DefaultExperiment startTime="1" stopTime="3"><ssd:Annotations>'
+        '<ssc:Annotation type="com.opensimulationplatform">'
+        '<osp:Algorithm><osp:FixedStepAlgorithm baseStepSize="0.5"/></osp:Algorithm>'
+        "</ssc:Annotation></ssd:Annotations></ssd:DefaultExperiment>"
+    )
     path = package(
         elements=probe("a", x=4) + probe("lag 1", tau=2),
         connections=connection("a/y", "lag 1/u"),
@@ -259,7 +266,7 @@ def test_a_value_that_matches_nothing_is_named(package, caplog):
 
 
 TWO = probe("a") + probe("b")
-MAPPING = '<ssc:IntegerMappingTransformation><ssc:MapEntry source="0" target="1"/></ssc:IntegerMappingTransformation>'
+MAPPING = "<ssc:IntegerMappingTransformation/>"
 
 
 @pytest.mark.parametrize(

@@ -37,7 +37,11 @@ typedef struct {
 #define V(reference) (probe->values[reference][0])
 #define PROBE Probe *probe = handle
 
+#ifdef WITHOUT_GLOBALS
+#define live_instances (int){0}
+#else
 static int live_instances; /* global state, as many FMUs have */
+#endif
 
 /* The C library has a function of this name too. */
 double step(double x, double u, double decay) { return u + (x - u) * decay; }

@@ -173,8 +173,8 @@ def write_probe(path, version=2, *, files=None, flags=(), **options):
     else:
         contents["sources/probe.c"] = SOURCE.read_text()
         contents["sources/buildDescription.xml"] = (
-            '<fmiBuildDescription fmiVersion="3.0"><BuildConfiguration modelIdentifier="probe"><SourceFileSet>'
-            '<SourceFile name="probe.c"/><PreprocessorDefinition name="FMI3"/>'
+            '<fmiBuildDescription fmiVersion="3.0"><BuildConfiguration modelIdentifier="probe">'
+            '<SourceFileSet><SourceFile name="probe.c"/><PreprocessorDefinition name="FMI3"/>'
             "</SourceFileSet></BuildConfiguration></fmiBuildDescription>"
         )
     return write_zip(path, contents | (files or {}))

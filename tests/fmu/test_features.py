@@ -1,4 +1,4 @@
-"""What FMI 2 and 3 offer, through both interfaces. Expected values are closed forms of probe.c's equations."""
+"""What FMI 2 and 3 offer, through both interfaces. Expected values are closed forms for probe.c."""
 
 import math
 import shutil
@@ -207,7 +207,8 @@ def test_an_algebraic_loop_is_refused_with_its_members(tmp_path):
 
 
 def defined(name, **base):
-    return f'<Unit name="{name}"><BaseUnit {" ".join(f"{key}={str(value)!r}" for key, value in base.items())}/></Unit>'
+    attributes = " ".join(f'{key}="{value}"' for key, value in base.items())
+    return f'<Unit name="{name}"><BaseUnit {attributes}/></Unit>'
 
 
 def received(folder, source, target):

@@ -10,6 +10,7 @@ import pytest
 from fmu.probe import PLATFORMS, description, write_probe, write_zip
 
 from fmuloop import Experiment, InputError, RunError
+from fmuloop.fmu.model import open_fmu
 
 BINARY = f"binaries/{PLATFORMS[2]}/probe.so"
 
@@ -78,6 +79,20 @@ def test_every_run_gets_a_fresh_instance_and_every_instance_its_own_globals(tmp_
     first, second = (run(None, plants=dict.fromkeys("abc", table)) for _ in range(2))
     assert first.equals(second)
     assert first.filter(like="instances").iloc[0].tolist() == [1, 1, 1]
+
+
+def test_instances_share_a_binary_that_has_no_globals(tmp_path):
+    fmu = write_probe(tmp_path / "p.fmu", flags=("-DWITHOUT_GLOBALS",))
+    rows = run(None, plants={f"p{k}": {"fmu": fmu, "parameters": {"u": k}} for k in range(3)})
+    assert rows.filter(like=".x").iloc[-1].tolist() == pytest.approx(
+        [k * -math.expm1(-0.01) for k in range(3)]
+    )
+    assert len(list(open_fmu(fmu).directory.glob("binaries/*/*.so"))) == 1
+
+
+def test_a_stripped_binary_is_taken_to_have_globals(tmp_path):
+    table = {"fmu": write_probe(tmp_path / "p.fmu", flags=("-s",))}
+    assert run(None, plants=dict.fromkeys("ab", table)).filter(like="instances").iloc[0].tolist() == [1, 1]
 
 
 def test_only_a_function_that_is_needed_may_be_missed(tmp_path):

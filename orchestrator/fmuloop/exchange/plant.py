@@ -50,8 +50,8 @@ def export_plant(plant: FmuComponent, path: Path, values: Values, timing: Mappin
         directory = cached("exported", key, lambda draft: _rebuild(plant.model, changed, draft, key)) / "fmu"
     elif changed:
         raise InputError(
-            f"{plant.where}: fmuloop cannot rebuild {plant.choice.label}, so {next(iter(changed)).name} cannot "
-            "become its start value. Export the experiment as an .ssp, which carries parameters."
+            f"{plant.where}: fmuloop cannot rebuild {plant.choice.label}, so {next(iter(changed)).name} "
+            "cannot become its start value. Export the experiment as an .ssp, which carries parameters."
         )
     with tempfile.TemporaryDirectory(prefix="fmuloop-") as scratch:
         unpacked = _copy(plant.model, directory, Path(scratch, "fmu"))

@@ -20,7 +20,8 @@ class _Term(Block):
     term: object
 
     def setup(self) -> None:
-        assert isinstance(term := self.term, Term)
+        term = self.term
+        assert isinstance(term, Term)
         self.shape, self.seed, self.is_logarithmic = int(term.shape), int(term.seed), bool(term.logarithmic)
         table = (term.times, term.values) if term.shape <= Shape.LINEAR_TABLE else ([0.0], [0.0])
         self.times, self.values = (np.array(column, float) for column in table)

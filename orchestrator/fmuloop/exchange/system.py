@@ -193,7 +193,7 @@ def _kind(variable: Variable) -> type:
 def _wire(source: Part, output: Variable, target: Part, input_: Variable, *scaling: float) -> Wire:
     if _kind(output) is not _kind(input_):
         raise InputError(
-            f"{source.name}.{output.name} is of type {output.accessor} and {target.name}.{input_.name} of type "
-            f"{input_.accessor}, but SSP connects only like types. Give both the same."
+            f"{source.name}.{output.name} is of type {output.accessor} and {target.name}.{input_.name} of "
+            f"type {input_.accessor}, but SSP connects only like types. Give both the same."
         )
     return Wire(source, output, target, input_, *scaling)

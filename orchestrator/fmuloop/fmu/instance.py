@@ -39,19 +39,30 @@ def _log_fmi2(number: int | None, name: bytes, status: int, category: bytes, tex
 
 
 class FmuInstance:
-    def __init__(self, model: FmuModel, interface: str, name: str) -> None:
+    def __init__(self, model: FmuModel, interface: str, name: str, simulation: object) -> None:
+        """`simulation` is any object that only the instances which start and end with this one are given."""
         self.model, self.interface = model, interface
         self.messages: list[str] = []
-        self.is_broken = False
         self.has_event_mode = interface == "model_exchange" or model.description.coSimulation.hasEventMode
         self._number = next(_numbers)
         self._is_initialised = False
-        self.fmi = libraries.borrow(model, interface)
+        self._loan = libraries.borrow(model, interface, simulation)
+        self.fmi = self._loan.join()
         self.fmi.instanceName, self.fmi.component = name, None
+
+    @property
+    def is_broken(self) -> bool:
+        """After a fatal error the standard allows no further call, to any instance of that library."""
+        return self._loan.is_broken
+
+    @is_broken.setter
+    def is_broken(self, value: bool) -> None:
+        self._loan.is_broken |= value
 
     def instantiate(self) -> None:
         with private_imports(self.model.directory / "resources"):
             self._instantiate()
+        self._loan.note_instantiation()
 
     def _instantiate(self) -> None:
         try:
@@ -121,7 +132,6 @@ class FmuInstance:
         return ctypes.c_size_t.from_address(ctypes.addressof(function)).value if function else 0
 
     def close(self) -> None:
-        """After a fatal error the standard allows no further call, so that library is left alone."""
         if self.fmi.component and not self.is_broken:
             # Terminating is where FMUs close their files. OpenModelica's do that when freed.
             if self._is_initialised and not self.model.is_from_openmodelica:
@@ -130,6 +140,6 @@ class FmuInstance:
             (self.fmi.fmi3FreeInstance if self.model.is_fmi3 else self.fmi.fmi2FreeInstance)(
                 self.fmi.component
             )
-            libraries.give_back(self.model, self.interface, self.fmi)
-        self.is_broken = True
+            self._loan.leave()
+        self.fmi.component = None
         _messages_by_number.pop(self._number, None)

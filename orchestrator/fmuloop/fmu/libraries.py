@@ -1,9 +1,15 @@
-"""Loading FMU binaries. Each live instance gets a copy of its own, as many FMUs keep global state."""
+"""Loading FMU binaries. Each live instance gets a copy of its own, as many FMUs keep global state.
 
+Copies evict each other from the processor's caches, which doubles the cost of twenty. So the instances of one
+simulation share a copy where that is known to be safe.
+"""
+
+import copy
 import ctypes
 import itertools
 import shutil
 import threading
+import weakref
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
@@ -12,6 +18,7 @@ from fmpy import fmi2, fmi3
 
 from fmuloop.errors import InputError
 from fmuloop.files import replacing
+from fmuloop.fmu.global_state import may_share_binary
 from fmuloop.fmu.model import FmuModel
 
 _WRAPPERS = {
@@ -23,6 +30,7 @@ _WRAPPERS = {
 
 _idle: dict[tuple[Path, str], list[Any]] = defaultdict(list)
 _copies_loaded: dict[Path, "itertools.count[int]"] = defaultdict(itertools.count)
+_loans: "weakref.WeakKeyDictionary[Any, dict[tuple[Path, str], Loan]]" = weakref.WeakKeyDictionary()
 _lock = threading.Lock()
 
 
@@ -53,9 +61,49 @@ class _Lenient:
         return getattr(self._library, name, missing)
 
 
-def borrow(model: FmuModel, interface: str) -> Any:
-    """FMPy's wrapper round a copy of the binary that no other instance is using."""
+class Loan:
+    """A copy of a binary, for as long as some instances of one simulation use it."""
+
+    def __init__(self, model: FmuModel, interface: str, binary: Path) -> None:
+        self._model, self._key = model, (binary, interface)
+        self._wrapper = _idle_or_new(model, interface, binary)
+        self._users = 0
+        self._thread_keys: set[int] = set()
+        self.is_reusable = not model.capabilities(interface).canBeInstantiatedOnlyOncePerProcess
+        self.is_broken = False
+
+    def join(self) -> Any:
+        """FMPy's wrapper, for one instance."""
+        self._users += 1
+        return copy.copy(self._wrapper)
+
+    def note_instantiation(self) -> None:
+        """Each of OpenModelica's takes a pthread key and never returns it; a process has only 1,024."""
+        if self._model.is_from_openmodelica and hasattr(self._wrapper.dll, "mmc_thread_data_key"):
+            self._thread_keys.add(ctypes.c_uint.in_dll(self._wrapper.dll, "mmc_thread_data_key").value)
+
+    def leave(self) -> None:
+        """Once an instance is freed. After the last, the copy can serve another simulation."""
+        self._users -= 1
+        if self._users:
+            return
+        for key in self._thread_keys:
+            ctypes.CDLL(None).pthread_key_delete(key)
+        if self.is_reusable:
+            with _lock:
+                _idle[self._key].append(self._wrapper)
+
+
+def borrow(model: FmuModel, interface: str, simulation: object) -> Loan:
     binary = model.binary(interface)
+    loans = _loans.setdefault(simulation, {})
+    loan = loans.get((binary, interface))
+    if not (loan and loan.is_reusable and may_share_binary(model, binary)):
+        loan = loans[binary, interface] = Loan(model, interface, binary)
+    return loan
+
+
+def _idle_or_new(model: FmuModel, interface: str, binary: Path) -> Any:
     with _lock:
         if _idle[binary, interface]:
             return _idle[binary, interface].pop()
@@ -87,13 +135,3 @@ def borrow(model: FmuModel, interface: str) -> Any:
     )
     wrapper.unzipDirectory = str(model.directory)  # for the resources, which a compiled binary is not beside
     return wrapper
-
-
-def give_back(model: FmuModel, interface: str, wrapper: Any) -> None:
-    """Offer a wrapper for reuse, once its instance is freed."""
-    if model.is_from_openmodelica and hasattr(wrapper.dll, "mmc_thread_data_key"):
-        # Each instance takes a pthread key and never returns it; a process has only 1,024.
-        ctypes.CDLL(None).pthread_key_delete(ctypes.c_uint.in_dll(wrapper.dll, "mmc_thread_data_key"))
-    if not model.capabilities(interface).canBeInstantiatedOnlyOncePerProcess:
-        with _lock:
-            _idle[model.binary(interface), interface].append(wrapper)

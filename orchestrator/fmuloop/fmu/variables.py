@@ -76,7 +76,8 @@ class Variable:
                 raise InputError(f'there is no choice "{value}". {suggest(value, self.items)}')
             return self.items[value]
         number = convert(value, self.unit) if isinstance(value, str) else value
-        if not isinstance(number, Real | np.bool_) or not math.isfinite(number):
+        is_number = isinstance(number, Real | np.bool_)
+        if not is_number or not math.isfinite(number):
             raise InputError(f"expected a finite number, but got {value!r}.")
         if not self.is_float and number != int(float(number)) and not isinstance(number, int):
             raise InputError(f"expected a whole number, but got {value!r}.")

@@ -11,10 +11,10 @@ from fmuloop.system.plants import level_names
 
 def describe_experiment(experiment: Experiment) -> list[Section]:
     description, document = experiment.description, experiment.document
-    times = {
+    times: dict[str, str] = {
         key: shown(document[key]) for key in ("start_time", "stop_time", "sample_time") if key in document
     }
-    general = {
+    general: dict[str, str | None] = {
         "file": str(experiment.path),
         "about": document.get("report", {}).get("text", "").strip(),
         **times,

@@ -3,9 +3,8 @@
 from pathlib import Path
 
 from fmuloop.description.experiment import DEFAULT_TOLERANCE
-from fmuloop.description.loading import find_experiment, read_document
-from fmuloop.description.overrides import Document, overridden
-from fmuloop.errors import InputError, located
+from fmuloop.description.loading import read_document
+from fmuloop.description.overrides import Document
 from fmuloop.fmu.model import DEFAULT_DURATION, open_fmu, step_for
 
 TIGHTEST_TOLERANCE = 1e-12
@@ -16,25 +15,15 @@ def is_fmu(path: Path) -> bool:
     return path.suffix.lower() == ".fmu" or (path / "modelDescription.xml").is_file()
 
 
-def open_document(path: Path, derived: tuple[Path, ...] = ()) -> tuple[Document, Path]:
-    """The document, and the folder to which its paths are relative. `derived` are the files based on it."""
+def open_document(path: Path) -> tuple[Document, Path]:
+    """The document, and the folder to which its paths are relative."""
     if is_fmu(path):
         return default_experiment(path), path.resolve().parent
     if path.suffix.lower() in (".ssp", ".ssd") or path.is_dir():
         from fmuloop.ssp.experiment import read_ssp
 
         return read_ssp(path)
-    document = read_document(path)
-    if "base" not in document:
-        return document, path.absolute().parent
-    with located("base"):
-        name = str(document.pop("base"))
-        base = find_experiment(path.parent / name if (path.parent / name).exists() else name)
-        if base.resolve() in (derived := (*derived, path.resolve())):
-            raise InputError(f"{name} is based on this file in turn. Remove one of the two keys.")
-        with located(name):
-            inherited, directory = open_document(base, derived)
-    return overridden(inherited, document), directory
+    return read_document(path), path.absolute().parent
 
 
 def default_experiment(path: Path) -> Document:

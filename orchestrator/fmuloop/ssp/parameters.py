@@ -109,7 +109,7 @@ def linear_map(source_unit: str, target_unit: str, holder: Xml | None) -> tuple[
 
 def choice_table(holder: Xml | None) -> Xml | None:
     """A Boolean, integer or enumeration mapping."""
-    inside = [] if holder is None else holder
+    inside: list[Xml] = [] if holder is None else list(holder)
     return next((each for each in inside if each.tag.endswith("MappingTransformation")), None)
 
 
