@@ -55,6 +55,30 @@ def test_the_implicit_method_takes_over_on_a_stiff_nonlinear_plant():
     assert result.summary.components["p"].solver["implicit_4"] > 50
 
 
+def test_a_linear_plant_is_stepped_exactly_between_any_pwm_edges():
+    table = plant(options={"modulator": ["u"]}, tau=3e-6, pwm_frequency=1e4)
+    duties = np.random.default_rng(1).uniform(0.7, 1, 300)
+    steps = {"steps": [[k * 1e-4, duty] for k, duty in enumerate(duties)]}
+    result = driven(table, 0.03, 1e-4, inputs={"u": steps}).run()
+    expected = [0.0]
+    for duty in duties:
+        off, on = math.exp(-(1 - duty) * 5e-5 / 3e-6), math.exp(-duty * 1e-4 / 3e-6)
+        expected.append((1 - (1 - expected[-1] * off) * on) * off)
+    assert result.signals["p.lag"].to_numpy()[20:] == pytest.approx(expected[20:], abs=1e-9)
+    assert result.summary.components["p"].solver["exponential"] > 850
+
+
+def test_the_exact_step_gives_way_when_the_plant_stops_being_linear():
+    inputs = {"u": {"steps": [[0, 0], [0.5, 2]]}}
+    result = driven(plant(coupling=20), 1.0, 1e-3, inputs=inputs).run()
+    signals, counts = result.signals.loc[0.5:], result.summary.components["p"].solver
+    expected = solve_ivp(
+        lambda _, x: 20 * (2 - x - x**3), (0.5, 1), [0], t_eval=signals.index, rtol=1e-11, atol=1e-12
+    )
+    assert signals["p.cubic"].to_numpy() == pytest.approx(expected.y[0], abs=1e-6)
+    assert min(counts["exponential"], counts["runge_kutta_4"]) > 100
+
+
 def test_forcing_by_time_is_followed_between_samples_a_whole_number_of_periods_apart():
     omega = 2 * math.pi * 120
     signals = driven(plant(omega=omega), 1.0, 0.1).run().signals

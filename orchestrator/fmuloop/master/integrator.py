@@ -3,7 +3,9 @@
 import math
 
 from fmuloop.master.cells import halt
+from fmuloop.master.choice import ATTEMPTS_BETWEEN_REVIEWS, give_way, review_method
 from fmuloop.master.crossings import EPSILON, stop_at_crossing
+from fmuloop.master.exponential import attempt_exactly
 from fmuloop.master.fmi import (
     check,
     handle_event,
@@ -11,7 +13,7 @@ from fmuloop.master.fmi import (
     reply_address,
 )
 from fmuloop.master.layout import Fault, Fmu
-from fmuloop.master.stepper import ATTEMPTS_BETWEEN_REVIEWS, accept, attempt, review_method
+from fmuloop.master.stepper import accept, attempt
 from fmuloop.native.intrinsics import call
 from fmuloop.native.kernels import inlined, kernel
 
@@ -64,29 +66,52 @@ def _handle_inner_event(fmu: Fmu, span: float) -> None:
 
 
 @inlined
-def _step_towards(fmu: Fmu, target: float, span: float, is_sampled: bool) -> None:
-    """Make one attempt. Steps divide what is left equally, so that none is a sliver."""
-    solver = fmu.solver
-    if len(solver.states) and not solver.slope_is_current:
-        check(fmu, call(fmu.functions.get_derivatives, fmu.instance, solver.slopes, len(solver.states)))
-        solver.evaluations += 1
-        solver.slope_is_current = True
+def _take(fmu: Fmu, end: float, is_sampled: bool) -> None:
+    accept(fmu, end)
+    fmu.outputs_are_current = is_sampled
+    if fmu.functions.completed_step:
+        _complete_step(fmu)
+
+
+@inlined
+def _attempt_part(fmu: Fmu, target: float, span: float, is_sampled: bool) -> None:
+    """Steps divide what is left equally, so that none is a sliver."""
+    solver, end = fmu.solver, target
+    # A jump of the inputs stirs a stiff plant's fast modes, which the last span's last step could ignore.
+    is_opening = solver.method.diagonal != 0 and fmu.time == solver.span_start
+    if is_opening:
+        solver.step = min(solver.step, solver.opening_step)
     is_limited = solver.step < target - fmu.time
-    end = target
     if is_limited:
         end = fmu.time + (target - fmu.time) / math.ceil((target - fmu.time) / solver.step)
     is_sampled &= not is_limited
     error = attempt(fmu, end, not is_limited, is_sampled)
     if is_limited or error > 1:
         _resize(fmu, end - fmu.time, error, span)
+    if is_opening:
+        solver.opening_step = solver.step
     if error <= 1:
         if len(solver.indicators):
             whole_step, end = end, stop_at_crossing(fmu, end)
             is_sampled &= end == whole_step
-        accept(fmu, end)
-        fmu.outputs_are_current = is_sampled
-        if fmu.functions.completed_step:
-            _complete_step(fmu)
+        _take(fmu, end, is_sampled)
+
+
+@inlined
+def _step_towards(fmu: Fmu, target: float, span: float, is_sampled: bool) -> None:
+    solver = fmu.solver
+    if len(solver.states) and not solver.slope_is_current:
+        check(fmu, call(fmu.functions.get_derivatives, fmu.instance, solver.slopes, len(solver.states)))
+        solver.evaluations += 1
+        solver.slope_is_current = True
+    if solver.method.is_exponential:
+        if attempt_exactly(fmu, target, is_sampled):
+            _take(fmu, target, is_sampled)
+        else:
+            give_way(solver, fmu.time)
+            return
+    else:
+        _attempt_part(fmu, target, span, is_sampled)
     solver.window_attempts += 1
     if solver.window_attempts >= ATTEMPTS_BETWEEN_REVIEWS:
         review_method(solver, fmu.time)
@@ -99,6 +124,7 @@ def integrate(fmu: Fmu, end: float, is_sampled: bool) -> None:
     # An FMU that adds up its own sample times drifts from ours by up to half an ulp an event.
     rounding = min((4 + fmu.events / 2) * EPSILON * abs(end), 0.01 * span)
     fmu.solver.window_spans += 1
+    fmu.solver.span_start = fmu.time
     steps = 0
     while fmu.time < end:
         target = fmu.next_event_time if fmu.next_event_time < end - rounding else end

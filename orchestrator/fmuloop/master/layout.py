@@ -110,8 +110,9 @@ class Transfer(Struct):
 
 
 class Method(Struct):
-    """A Runge-Kutta pair whose last stage is the solution, with what it has cost on one plant."""
+    """A Runge-Kutta pair whose last stage is the solution, or the exponential step, with its record."""
 
+    is_exponential: bool
     stages: int
     nodes: Floats
     weights: Floats  # the strictly lower triangle, row after row
@@ -128,13 +129,29 @@ class Newton(Struct):
     jacobian: Floats
     factors: Floats
     pivots: Ints
-    first_column: Ints
-    last_column: Ints
+    band: int  # how far from the diagonal the Jacobian has entries
     base: Floats
     correction: Floats
     has_jacobian: bool
     jacobian_time: float
     factored_for: float
+
+
+class Ladder(Struct):
+    """What the exponential step keeps: the Jacobian's entries, and Φ for each rung, column after column."""
+
+    longest_step: float
+    ignores_time: bool  # the plant is known to have no fast forcing by time
+    rows: Ints
+    columns: Ints
+    entries: Floats
+    entry_count: int
+    rungs: Floats
+    height: int
+    built_at: float
+    slope: Floats
+    term: Floats
+    following: Floats
 
 
 class Solver(Struct):
@@ -150,11 +167,14 @@ class Solver(Struct):
     indicators: Floats
     trial_indicators: Floats
     step_end: Floats  # the states there, while `trial` looks for an event inside the step
+    span_start: float
+    opening_step: float  # what served last time, just after the inputs had jumped
     newton: Newton
+    ladder: Ladder
     methods: list[Method]
     method: Method
-    incumbent: Method  # differs from `method` while that is on trial
-    incumbent_cost: float
+    incumbent: Method  # the one before
+    incumbent_cost: float  # zero unless `method` is on trial
     reviews: int
     window_attempts: int
     window_spans: int

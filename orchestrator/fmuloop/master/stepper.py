@@ -1,4 +1,4 @@
-"""One trial step of any tableau, and the choice between tableaus."""
+"""One trial step of any tableau."""
 
 import math
 
@@ -8,8 +8,6 @@ from fmuloop.master.newton import solve, solve_stage, update_jacobian
 from fmuloop.native.kernels import inlined, kernel
 from fmuloop.native.structs import Floats
 
-ATTEMPTS_BETWEEN_REVIEWS = 32
-LONGEST_TRIAL_GAP = 4096
 FAST_MODE_FACTOR = 16  # what is really left of a very fast mode, over the once-filtered estimate
 
 
@@ -102,31 +100,3 @@ def accept(fmu: Fmu, end: float) -> None:
         slopes[index] = slopes[last_slope + index]
     solver.method.steps += 1
     fmu.time = end
-
-
-@kernel
-def review_method(solver: Solver, time: float) -> None:
-    """Keep to the method that covers the most time for its work.
-
-    A rival gets a trial only if it could be cheaper at its best, and waits longer after each that it loses.
-    Work is counted, not timed, so the choice is the same in every run.
-    """
-    work = solver.evaluations - solver.window_work
-    cost = work / (time - solver.window_start)
-    solver.reviews += 1
-    if solver.incumbent_cost:
-        lost = cost >= solver.incumbent_cost
-        loser = solver.method if lost else solver.incumbent
-        loser.trial_gap = min(4 * loser.trial_gap, LONGEST_TRIAL_GAP) if lost else 4
-        loser.next_trial = solver.reviews + loser.trial_gap
-        solver.method = solver.incumbent = solver.incumbent if lost else solver.method
-        solver.incumbent_cost = 0.0
-    else:
-        for rival in solver.methods:
-            could_win = (rival.least_work + 1) * solver.window_spans < 0.95 * work
-            is_rival = rival.stages != solver.method.stages
-            if is_rival and could_win and rival.next_trial <= solver.reviews:
-                solver.method, solver.incumbent_cost = rival, cost
-                break
-    solver.window_attempts = solver.window_spans = 0
-    solver.window_start, solver.window_work = time, solver.evaluations

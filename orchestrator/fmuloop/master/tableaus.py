@@ -79,3 +79,12 @@ KENNEDY_CARPENTER = Tableau(
 )
 
 TABLEAUS = (THREE_EIGHTHS, DORMAND_PRINCE, KENNEDY_CARPENTER)
+METHOD_NAMES = ("exponential", *(tableau.name for tableau in TABLEAUS))
+
+
+def new_methods(first_exponential_trial: int) -> list[Method]:
+    """In the order of `METHOD_NAMES`, which is that of their trials."""
+    exponential = Method(
+        is_exponential=True, stages=2, least_work=2, trial_gap=1, next_trial=first_exponential_trial
+    )
+    return [exponential, *(tableau.method() for tableau in TABLEAUS)]

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fmuloop.master.tableaus import TABLEAUS
+from fmuloop.master.tableaus import METHOD_NAMES
 from fmuloop.results import summary
 from fmuloop.system.component import Component
 from fmuloop.system.controllers import BlockComponent
@@ -67,7 +67,7 @@ def _describe_fmu(fmu: FmuComponent) -> dict[str, Any]:
         if choice.is_library
         else fmu.model.description.description
     )
-    steps = {tableau.name: method.steps for tableau, method in zip(TABLEAUS, solver.methods, strict=True)}
+    steps = {name: method.steps for name, method in zip(METHOD_NAMES, solver.methods, strict=True)}
     counts = steps | {
         "rejected": solver.rejections,
         "evaluations": solver.evaluations,

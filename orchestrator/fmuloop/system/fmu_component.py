@@ -11,13 +11,13 @@ from fmuloop.fmu.variables import Variable
 from fmuloop.master.layout import NUMBERS, Cell, Fmu, Leg, Link, Modulator, Monitor, Number, Reading
 from fmuloop.system.component import FLOAT, Component, Kind, Port, make_link
 from fmuloop.system.fmu_ports import resolve_parameters, start_values
-from fmuloop.system.fmu_structs import Buffers, functions_of, solver_for
+from fmuloop.system.fmu_structs import Buffers, functions_of, indicator_count, state_names
 from fmuloop.system.plants import MODULATOR_KEYS, FmuChoice, Pwm
+from fmuloop.system.solvers import make_solver
 from fmuloop.system.timebase import Timebase
 from fmuloop.units import convert
 
 IDLE_DUTY = 0.5
-FIRST_STEP = 1e-3  # of the sample time: a long first step could pass over a whole oscillation unnoticed
 
 
 class FmuComponent(Component):
@@ -120,11 +120,16 @@ class FmuComponent(Component):
 
     def load(self, index: int, monitor: Monitor, timebase: Timebase, tolerance: float, base: float) -> None:
         """Load the binary and build the master's view of it. `base` is the experiment's sample time."""
-        instance = self.instance = FmuInstance(self.model, self.interface, self.name)
-        solver = solver_for(
-            instance, self.layout, tolerance=tolerance, max_step=self.max_step, start=timebase.start
+        instance = self.instance = FmuInstance(self.model, self.interface, self.name, monitor)
+        solver = make_solver(
+            [abs(self.layout.variables[name].nominal or 1.0) for name in state_names(instance, self.layout)],
+            indicator_count(instance, self.layout),
+            tolerance=tolerance,
+            max_step=self.max_step,
+            start=timebase.start,
+            sample_time=self.sample_time or base,
+            ignores_time=self.choice.is_library,
         )
-        solver.step = min(FIRST_STEP * base if len(solver.states) else math.inf, self.max_step)
         self.struct = Fmu(
             monitor=monitor,
             index=index,

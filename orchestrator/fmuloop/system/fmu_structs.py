@@ -1,6 +1,5 @@
 """Filling in the master's structures for one FMU."""
 
-import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -9,14 +8,8 @@ import numpy as np
 from fmuloop.errors import InputError
 from fmuloop.fmu.instance import FmuInstance
 from fmuloop.fmu.variables import Variable
-from fmuloop.master.layout import Functions, Newton, Solver, Transfer
-from fmuloop.master.tableaus import TABLEAUS
+from fmuloop.master.layout import Functions, Transfer
 from fmuloop.system.fmu_ports import Layout
-
-MOST_STATES = 5000
-# A state's error is judged against its own peak so far, but never against less than this share of its
-# nominal value. A nominal of 1 is only the default and says nothing of the state's size.
-DECLARED_NOMINAL_SHARE, DEFAULT_NOMINAL_SHARE = 1e-1, 1e-9
 
 
 class Buffers:
@@ -96,7 +89,7 @@ def state_names(instance: FmuInstance, layout: Layout) -> list[str]:
     return [name for state in states for name in layout.elements[model.variables[state.name]]]
 
 
-def _indicator_count(instance: FmuInstance, layout: Layout) -> int:
+def indicator_count(instance: FmuInstance, layout: Layout) -> int:
     model = instance.model
     if instance.interface != "model_exchange":
         return 0
@@ -104,42 +97,3 @@ def _indicator_count(instance: FmuInstance, layout: Layout) -> int:
         return int(model.description.numberOfEventIndicators)
     indicators = (model.variables[each.variable.name] for each in model.description.eventIndicators)
     return sum(len(layout.elements[indicator]) for indicator in indicators)
-
-
-def solver_for(
-    instance: FmuInstance, layout: Layout, *, tolerance: float, max_step: float, start: float
-) -> Solver:
-    nominals = [abs(layout.variables[name].nominal or 1.0) for name in state_names(instance, layout)]
-    count, indicators = len(nominals), _indicator_count(instance, layout)
-    if count > MOST_STATES:
-        raise InputError(
-            f'it has {count} states, and the limit is {MOST_STATES}. Set interface = "co_simulation".'
-        )
-    methods = [tableau.method() for tableau in TABLEAUS]
-    newton = Newton(
-        jacobian=np.zeros(count * count),
-        factors=np.zeros(count * count),
-        pivots=np.zeros(count, np.int64),
-        first_column=np.zeros(count, np.int64),
-        last_column=np.zeros(count, np.int64),
-        base=np.zeros(count),
-        correction=np.zeros(count),
-        jacobian_time=-math.inf,
-    )
-    return Solver(
-        tolerance=tolerance,
-        max_step=max_step,
-        states=np.zeros(count),
-        trial=np.zeros(count),
-        errors=np.zeros(count),
-        slopes=np.zeros(count * max(method.stages for method in methods)),
-        sizes=[each * (DEFAULT_NOMINAL_SHARE if each == 1 else DECLARED_NOMINAL_SHARE) for each in nominals],
-        indicators=np.zeros(indicators),
-        trial_indicators=np.zeros(indicators),
-        step_end=np.zeros(count),
-        newton=newton,
-        methods=methods,
-        method=methods[0],
-        incumbent=methods[0],
-        window_start=start,
-    )
