@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable, Sequence
 
+import numpy as np
+
 from fmuloop.master.layout import Fault, Monitor
 from fmuloop.system.component import Component, Terminal
 from fmuloop.system.controllers import BlockComponent
@@ -10,6 +12,7 @@ from fmuloop.system.fmu_component import FmuComponent
 from fmuloop.system.fmu_structs import state_names
 
 MOST_LINES_QUOTED = 6
+ESCAPED = 1e10
 DIVERGED = "Check the signs of the feedback, the gains and the sample time."
 STATUS_NAMES = {2: "discarded a step", 3: "reported an error", 4: "reported a fatal error"}
 
@@ -67,15 +70,22 @@ def explain(monitor: Monitor, active: Component, components: Sequence[Component]
             f"{title(active)} chatters {when}: its events follow each other without end. Add hysteresis to "
             f"the switching condition, or smooth it.{said}"
         )
-    states = state_names(active.instance, active.layout)
-    state = f"{active.name}.{states[monitor.fault_detail]}" if 0 <= monitor.fault_detail < len(states) else ""
+    return _explain_stall(monitor, active, when, said)
+
+
+def _explain_stall(monitor: Monitor, plant: FmuComponent, when: str, said: str) -> str:
+    values = plant.struct.solver.states
+    has_escaped = bool(len(values)) and np.abs(values).max() > ESCAPED
+    index = int(np.abs(values).argmax()) if has_escaped else monitor.fault_detail
+    state = f"{plant.name}.{state_names(plant.instance, plant.layout)[index]}" if index >= 0 else ""
     state = state.replace("_D_outputAlias_", "")  # OpenModelica's name for a state that is an output
+    if has_escaped:
+        return f"{state} diverged {when}, having reached {values[index]:.4g}. {DIVERGED}"
     if monitor.fault == Fault.TOO_MANY_STEPS:
         return (
-            f"{title(active)} needs millions of steps within one sample {when}, to follow "
+            f"{title(plant)} needs millions of steps within one sample {when}, to follow "
             f"{state or 'its events'}. Either the run has diverged, or sample_time is far too long.{said}"
         )
     if said or not state:
-        return f"{title(active)} could not go on {when}.{said}"
-    value = active.struct.solver.states[monitor.fault_detail]
-    return f"{state} diverged {when}, having reached {value:.4g}. {DIVERGED}"
+        return f"{title(plant)} could not go on {when}.{said}"
+    return f"{state} cannot be followed {when}: its derivative is not finite, or jumps without an event."

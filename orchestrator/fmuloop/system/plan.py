@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 
 from fmuloop.blocks.program import Engine
@@ -63,7 +64,7 @@ class Plan:
     def signals(self) -> list[SignalComponent]:
         return [each for each in self.wiring.components.values() if isinstance(each, SignalComponent)]
 
-    @property
+    @cached_property
     def columns(self) -> dict[str, Column]:
         return {
             str(each): Column(role=each.port.role, unit=each.port.unit, description=each.port.description)
