@@ -1,21 +1,19 @@
 """What every job of a sweep, a tuning or a frequency response shares, and the commonest job."""
 
 import logging
-import random
 import re
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
-
-import numpy as np
 
 from fmuloop.blocks.program import Engine
 from fmuloop.errors import FmuloopError, RunError
 from fmuloop.experiment import Experiment
 from fmuloop.metrics import declared
+from fmuloop.parallel.rerun import Rerunnable, seed_globals
 from fmuloop.results.rows import MemoryRows
 from fmuloop.results.summary import Measurement
 from fmuloop.running.case import Case
@@ -24,6 +22,7 @@ from fmuloop.running.execution import Execution
 Value = TypeVar("Value")
 Job = Callable[["Bench"], Value]
 
+MOST_SYSTEMS_KEPT = 8
 _BUILT_FROM = ("modelica", "libraries")  # as they are written, these are the keys of `Bench.built`
 
 
@@ -53,6 +52,8 @@ class Bench:
     """The FMUs made from Modelica, so that no case needs OpenModelica or even looks for them."""
     mirror: str = ""
     """On a cluster's worker, the folder under which the files of the client lie by their full paths."""
+    kept: dict[tuple[str | None, str | None], Rerunnable] = field(default_factory=dict)
+    """In a worker, the systems that ran last, by scenario and variant."""
 
     def __call__(self, job: Job[Value]) -> Value:
         return job(self)
@@ -81,36 +82,54 @@ class Bench:
 
 def measure(choice: Choice, bench: Bench, *, seed: int = 0, trace: bool = False) -> Outcome:
     """Run a case for its metrics. Whatever is wrong with the case, its values included, is in the outcome."""
-    # A controller that draws from the global generators must not depend on the cases before it.
-    random.seed(seed)
-    np.random.seed(seed)
     try:
-        with tempfile.TemporaryDirectory(prefix="fmuloop-") if trace else nullcontext() as scratch:
-            outcome = _run(
-                bench.case(choice), bench.engine, Path(scratch, "rows.parquet") if scratch else None
-            )
+        with _warnings() as warnings:
+            outcome = (_traced if trace else _measured)(choice, bench, seed, warnings)
     except FmuloopError as error:
-        outcome = Outcome(False, str(error))
-    return outcome._replace(message=outcome.message.replace(bench.mirror, ""))
+        outcome, warnings = Outcome(False, str(error)), []
+    message = "\n".join(filter(None, [outcome.message, *warnings]))
+    return outcome._replace(message=message.replace(bench.mirror, ""))
 
 
-def _run(case: Case, engine: Engine, file: Path | None) -> Outcome:
-    """As `run_case`, but with no file it records only what the metrics need, and describes nothing."""
-    case = case if file else replace(case, document=case.document | {"record": []})
-    with _warnings() as warnings, Execution(case, engine, file) as run:
-        warnings.clear()  # those about the set-up were shown once, before any case ran
-        try:
-            run.initialise()
-            run.advance()
-        except RunError as error:
-            run.failure = str(error)
-        if file:
+def _measured(choice: Choice, bench: Bench, seed: int, warnings: list[str]) -> Outcome:
+    """It records only what the metrics need, and reuses the system of an earlier case if it can."""
+    case = bench.case(choice)
+    case = replace(case, document=case.document | {"record": []})
+    run = bench.kept.pop(choice[:2], None)
+    if not (run and run.restart(case, choice.values)):
+        seed_globals(seed)
+        run = Rerunnable(case, bench.engine, choice.values)
+    with run:
+        _finish(run, warnings)
+    if run.failure:
+        return Outcome(False, run.failure)
+    if run.is_worth_keeping:
+        bench.kept[choice[:2]] = run
+    if len(bench.kept) > MOST_SYSTEMS_KEPT:
+        del bench.kept[next(iter(bench.kept))]
+    metrics, read = run.plan.description.metrics, MemoryRows(run.rows()).read
+    return Outcome(
+        True, run.note, declared.measure(metrics, read, run.plan.columns, case.scenario, case.variant)
+    )
+
+
+def _traced(choice: Choice, bench: Bench, seed: int, warnings: list[str]) -> Outcome:
+    seed_globals(seed)
+    with tempfile.TemporaryDirectory(prefix="fmuloop-") as scratch:
+        file = Path(scratch, "rows.parquet")
+        with Execution(bench.case(choice), bench.engine, file) as run:
+            _finish(run, warnings)
             measurements = run.outcome("failed" if run.failure else "ok").summary.measurements
-        else:
-            metrics, read = {} if run.failure else run.plan.description.metrics, MemoryRows(run.rows()).read
-            measurements = declared.measure(metrics, read, run.plan.columns, case.scenario, case.variant)
-    message = "\n".join(filter(None, [run.failure or run.note, *warnings]))
-    return Outcome(not run.failure, message, measurements, file.read_bytes() if file else None)
+        return Outcome(not run.failure, run.failure or run.note, measurements, file.read_bytes())
+
+
+def _finish(run: Execution, warnings: list[str]) -> None:
+    warnings.clear()  # those about the set-up were shown once, before any case ran
+    try:
+        run.initialise()
+        run.advance()
+    except RunError as error:
+        run.failure = str(error)
 
 
 @contextmanager

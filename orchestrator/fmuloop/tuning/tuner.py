@@ -68,7 +68,7 @@ class Tuner:
 
     @property
     def name(self) -> str:
-        name = f"{self.variant}_tuned" if self.variant else "tuned"
+        name = f"{self.variant}_tuned".replace("tuned_tuned", "retuned") if self.variant else "tuned"
         while name in self.bench.experiment.description.variants:
             name += "_again"
         return name
