@@ -45,6 +45,21 @@ def test_a_blocks_parameter_and_state_can_be_written():
         assert run.read("c.samples") == 102
 
 
+def test_discrete_inputs_can_be_written_and_bounds_hold():
+    with driven(plant("Events", period=10)).start() as run:
+        run.write("p.n", 3)
+        run.write("p.on", True)
+        run.write("p.u", 10.0)
+        assert (run.read("p.off"), run.read("p.limited")) == (False, 5)
+        run.advance()
+        assert run.read("p.counted") == pytest.approx(3)
+    with (
+        Experiment.load("pmsm_foc").start() as run,
+        pytest.raises(InputError, match=r"J_scale: .*out of range"),
+    ):
+        run.write("motor.J_scale", -1.0)
+
+
 def test_misuse_is_explained():
     with driven(plant(), inputs={"u": 1}).start() as run:
         with pytest.raises(InputError, match="driven by u"):

@@ -81,7 +81,7 @@ def test_every_format_holds_the_same_numbers(tmp_path, format):
     assert np.array_equal(Results.load(tmp_path)["default"].signals.astype(float), expected.astype(float))
     readers = {
         "parquet": lambda path: pd.read_parquet(path)["p.limited"],
-        "csv": lambda path: pd.read_csv(path, float_precision="round_trip")["p.limited"],
+        "csv": lambda path: pd.read_csv(path, engine="pyarrow")["p.limited"],
         "mat": lambda path: loadmat(path)["p_limited"].ravel(),
     }
     assert np.array_equal(readers[format](tmp_path / f"default.{format}"), expected["p.limited"])
@@ -190,6 +190,16 @@ def test_a_folder_loses_stale_runs_but_never_a_users_file(tmp_path):
             run(name)
     assert (tmp_path / "mine.csv").read_text() == "notes"
     assert list(Results.load(tmp_path)) == ["c"]
+
+
+def test_a_result_never_shows_the_rows_of_a_later_run(tmp_path):
+    first, second = (
+        Experiment(stop_time=1, sample_time=1, signals={"s": level}).run(out=tmp_path, report=False)
+        for level in (1, 2)
+    )
+    assert second.signals["s"].tolist() == [2, 2]
+    with pytest.raises(InputError, match="a later run has replaced these rows"):
+        first.rows.read(["s"])
 
 
 def test_an_edit_to_a_controller_or_to_what_it_imports_changes_the_next_result(cli, project):

@@ -44,6 +44,7 @@ class Pulse(IntEnum):
 
     COMPONENT = 0
     TICK = 1
+    STOP = 2  # set from outside, to make the loop hand back
 
 
 class Monitor(Struct):

@@ -51,7 +51,8 @@ def seconds(system: System, ticks: int) -> float:
 def must_pause(system: System) -> bool:
     system.monitor.work_left -= 1
     is_full = system.recorder.rows == system.recorder.capacity
-    return is_full or system.tick >= system.pause_tick or system.monitor.work_left < 0
+    is_stopped = system.monitor.pulse[Pulse.STOP.value] != 0
+    return is_full or is_stopped or system.tick >= system.pause_tick or system.monitor.work_left < 0
 
 
 @inlined

@@ -156,3 +156,4 @@ def _publish(staging: Path, directory: Path) -> None:
     for name in sorted(new, key=lambda name: name == SUMMARY):
         (directory / name).parent.mkdir(exist_ok=True, parents=True)
         (staging / name).replace(directory / name)
+    _save_manifest(directory, new)

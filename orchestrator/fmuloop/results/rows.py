@@ -30,11 +30,14 @@ class Rows:
         """Time and these columns, for start <= time <= stop."""
         parts: dict[str, list[NDArray[Any]]] = {name: [] for name in with_time(names)}
         for batch in self.batches(names, start, stop):
-            times = batch["time"]
-            within = slice(np.searchsorted(times, start), np.searchsorted(times, stop, "right"))
+            within = _within(batch["time"], start, stop)
             for name, part in parts.items():
                 part.append(batch[name][within])
         return {name: _joined(parts.pop(name)) for name in list(parts)}
+
+
+def _within(times: NDArray[Any], start: float, stop: float) -> slice:
+    return slice(times.searchsorted(start), times.searchsorted(stop, "right"))
 
 
 def _joined(parts: list[NDArray[Any]]) -> NDArray[Any]:
@@ -50,6 +53,12 @@ class MemoryRows(Rows):
     ) -> Iterator[Table]:
         if len(self.table["time"]):
             yield {name: self.table[name] for name in with_time(names)}
+
+    def read(self, names: Sequence[str], start: float = -math.inf, stop: float = math.inf) -> Table:
+        if not len(self.table["time"]):  # a run that was lost has no other column either
+            return super().read(names)
+        within = _within(self.table["time"], start, stop)
+        return {name: self.table[name][within] for name in ("time", *names)}
 
 
 def _as_numpy(batch: Any) -> Table:
@@ -67,15 +76,23 @@ def spool_of(path: Path) -> Path:
     return path if path.suffix == ".parquet" else path.with_suffix(".spool.parquet")
 
 
+def _version(path: Path) -> tuple[int, int] | None:
+    return (path.stat().st_ino, path.stat().st_mtime_ns) if path.is_file() else None
+
+
 class FileRows(Rows):
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self.path, self._version = path, _version(path)
 
     def batches(
         self, names: Sequence[str], start: float = -math.inf, stop: float = math.inf
     ) -> Iterator[Table]:
         if not self.path.is_file():
             raise InputError(f"{self.path}: this file of the result is missing. Run the experiment again.")
+        if _version(self.path) != self._version:
+            raise InputError(
+                f"{self.path}: a later run has replaced these rows. Give each run its own folder."
+            )
         if self.path.suffix == ".parquet":
             return self._parquet(with_time(names), start, stop)
         return (self._csv if self.path.suffix == ".csv" else self._mat)(with_time(names))

@@ -1,5 +1,6 @@
 """What wiring needs to know of a plant, a controller, a sensor or a signal."""
 
+import functools
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
@@ -12,6 +13,7 @@ Role = Literal["signal", "input", "output", "state", "parameter", "local"]
 Kind = Literal["plant", "controller", "sensor", "signal"]
 
 FLOAT = np.dtype(np.float64)
+_ctypes_type = functools.cache(np.ctypeslib.as_ctypes_type)
 
 
 @dataclass(frozen=True)
@@ -41,11 +43,9 @@ class Component:
     def cell(self, port: str) -> Cell:
         return Cell(address=self.addresses[port], number=NUMBERS[self.ports[port].dtype])
 
-    def value(self, port: str) -> Any:
-        """A writable view of a bound port."""
-        dtype = self.ports[port].dtype
-        memory = (np.ctypeslib.as_ctypes_type(dtype) * 1).from_address(self.addresses[port])
-        return np.frombuffer(memory, dtype)
+    def stored(self, port: str) -> Any:
+        """A bound port as a ctypes number, whose `value` can be read and written."""
+        return _ctypes_type(self.ports[port].dtype).from_address(self.addresses[port])
 
     def watched(self) -> list[Cell]:
         """The outputs that must stay finite."""

@@ -51,7 +51,7 @@ class BlockComponent(Component):
     def write(self, port: str, value: Any) -> None:
         if not self.program.variables[port].settable:
             raise InputError("setup has already used it, so a change would have no effect. Start a new run.")
-        self.value(port)[0] = self.program.variables[port].parse(value)
+        self.stored(port).value = self.program.variables[port].parse(value)
 
 
 def make_controller(

@@ -53,9 +53,8 @@ def explain(monitor: Monitor, active: Component, components: Sequence[Component]
             for port, address in each.addresses.items()
             if address == monitor.fault_detail
         )
-        return (
-            f"{Terminal(owner, port)} became {owner.value(port)[0]} {when}: the run has diverged. {DIVERGED}"
-        )
+        value = owner.stored(port).value
+        return f"{Terminal(owner, port)} became {value} {when}: the run has diverged. {DIVERGED}"
     if isinstance(active, BlockComponent):
         assert active.sample_time is not None
         return (

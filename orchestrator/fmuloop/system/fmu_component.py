@@ -99,11 +99,15 @@ class FmuComponent(Component):
         self._read = [*outputs, *(each for each in asked if each.causality != "input" and each not in driven)]
         self._continuous = Buffers((each for each in driven if each.variability == "continuous"), self.layout)
         self._discrete = Buffers((each for each in driven if each.variability != "continuous"), self.layout)
-        self._held = Buffers((each for each in inputs if each not in driven), self.layout)
+        idle = [each for each in inputs if each not in driven]
+        self._held = Buffers((each for each in idle if each.variability == "continuous"), self.layout)
+        self._held_discrete = Buffers(
+            (each for each in idle if each.variability != "continuous"), self.layout
+        )
         self._outputs = Buffers(self._read, self.layout)
         self.read_ports = list(self._outputs.addresses)
         self.addresses = {}
-        for buffers in (self._continuous, self._discrete, self._held, self._outputs):
+        for buffers in (self._continuous, self._discrete, self._held, self._held_discrete, self._outputs):
             self.addresses |= buffers.addresses
         self._gate_cells = {
             gate: Cell(address=self.addresses[gate], number=NUMBERS[self.layout.ports[gate].dtype])
@@ -113,7 +117,7 @@ class FmuComponent(Component):
         for variable in dict.fromkeys([*inputs, *driven]):
             for name, value in zip(self.layout.elements[variable], self.initial(variable), strict=True):
                 if name not in self.gates:
-                    self.value(name)[0] = value
+                    self.stored(name).value = value
 
     def initial(self, variable: Variable) -> list[Any]:
         return self.values.get(variable) or start_values(variable, self.layout)
@@ -200,12 +204,27 @@ class FmuComponent(Component):
 
     def read(self, port: str) -> Any:
         if port in self.addresses:
-            return self.value(port)[0].item()
+            return self.stored(port).value
         variable = self.layout.variables[port]
         if self.interface == "model_exchange" and not self.struct.terminated:
             self.instance.fmi.setTime(self.struct.time)  # or OpenModelica's algebraic variables may be stale
         values = self.instance.get(variable, self.layout.shapes[variable])
         return self.ports[port].dtype.type(values[self.layout.elements[variable].index(port)]).item()
+
+    def take_over(self, port: str) -> tuple[float, float] | None:
+        """Have the master send an unconnected continuous input from now on, and return its bounds."""
+        if port in self.legs:
+            return -math.inf, math.inf
+        variable = self.layout.variables[port]
+        if (variable.causality, variable.variability) != ("input", "continuous") or port in self.gates:
+            return None
+        if port in self._held.addresses and self._held.addresses.keys().isdisjoint(self.connected):
+            self.struct.continuous_inputs += self._held.transfers(self.instance, "Set")
+        self.connected = [*self.connected, port]
+        self.struct.reacts_to_inputs = self._reacts_to_inputs(
+            has_indicators=len(self.struct.solver.indicators) > 0
+        )
+        return variable.minimum, variable.maximum
 
     def write(self, port: str, value: Any) -> None:
         if port in self.legs:
@@ -219,7 +238,7 @@ class FmuComponent(Component):
         values = [self.read(name) for name in self.layout.elements[variable]]
         number = values[self.layout.elements[variable].index(port)] = variable.checked(value)[0]
         if port in self.addresses:
-            self.value(port)[0] = number
+            self.stored(port).value = number
         is_smooth = variable.variability == "continuous" and not len(self.struct.solver.indicators)
         if self.instance.has_event_mode and not is_smooth and not self.struct.in_event_mode:
             self.instance.fmi.enterEventMode()

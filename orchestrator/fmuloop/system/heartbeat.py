@@ -14,19 +14,19 @@ _HEADER = 64
 class Heartbeat:
     def __init__(self, memory: Any) -> None:
         self.pulse = np.frombuffer(memory, np.int64, len(Pulse))
-        self._numbers = np.frombuffer(memory, np.float64, 4, offset=self.pulse.nbytes)
+        self._numbers = np.frombuffer(memory, np.float64, 3, offset=self.pulse.nbytes)
         self._names = np.frombuffer(memory, np.uint8, offset=_HEADER)
         self.clear()
 
     def clear(self) -> None:
-        self.pulse[:] = IDLE, 0
-        self._numbers[:3] = 0
+        self.pulse[: Pulse.STOP] = IDLE, 0
+        self._numbers[:] = 0
 
     def begin(self, names: list[str], start: float, tick: float, stop_tick: int) -> None:
         text = "\n".join(names).encode()[: len(self._names) - 1] + b"\0"
         self._names[: len(text)] = np.frombuffer(text, np.uint8)
-        self.pulse[:] = IDLE, 0
-        self._numbers[:3] = start, tick, stop_tick
+        self.pulse[: Pulse.STOP] = IDLE, 0
+        self._numbers[:] = start, tick, stop_tick
 
     @property
     def has_begun(self) -> bool:
@@ -47,12 +47,8 @@ class Heartbeat:
         index = self.pulse[Pulse.COMPONENT]
         return names[index] if 0 <= index < len(names) else None
 
-    @property
-    def stop_requested(self) -> bool:
-        return bool(self._numbers[3])
-
     def request_stop(self) -> None:
-        self._numbers[3] = 1
+        self.pulse[Pulse.STOP] = 1
 
 
 shared: Heartbeat | None = None

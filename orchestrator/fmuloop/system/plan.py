@@ -187,4 +187,4 @@ class Plan:
         for target, source in self.wiring.sources.items():
             if source.component.kind == "sensor" and source.port_name == "measured":
                 # Until a delayed source acts, the sensor passes on the value that its input starts with.
-                source.component.value("actual")[0] = target.component.value(target.port_name)[0]
+                source.component.stored("actual").value = target.component.stored(target.port_name).value

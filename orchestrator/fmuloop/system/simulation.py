@@ -12,24 +12,23 @@ import numpy as np
 from fmpy.fmi1 import FMICallException
 
 from fmuloop.description.base import Quantity
-from fmuloop.errors import InputError, RunError, located
+from fmuloop.errors import InputError, RunError
 from fmuloop.fmu.console import CapturedConsole
 from fmuloop.fmu.instance import FATAL
 from fmuloop.master.entry import master_loop
 from fmuloop.master.layout import NEVER, Fault, Monitor, Number, Pulse, Stage
 from fmuloop.results.rows import Table
-from fmuloop.system import faults, heartbeat
+from fmuloop.system import access, faults, heartbeat
 from fmuloop.system.assembly import Assembly
-from fmuloop.system.component import Terminal
-from fmuloop.system.controllers import BlockComponent
 from fmuloop.system.fmu_component import FmuComponent
 from fmuloop.system.plan import Plan
-from fmuloop.system.sources import SignalComponent
 from fmuloop.units import convert
 
 SECONDS_A_CALL = 0.05  # the loop hands back this often, for progress and Ctrl-C
 FIRST_WORK, MOST_WORK = 16, 100_000
 MOST_LINES_KEPT = 200
+# Looking a member up in its enumeration costs as much as a sample of a small plant.
+COMPONENT, STOP, FINISHED = Pulse.COMPONENT.value, Pulse.STOP.value, Stage.FINISHED.value
 
 log = logging.getLogger("fmuloop")
 
@@ -47,7 +46,8 @@ class Simulation:
         self.note = ""
         self._loop, self._work = master_loop(), FIRST_WORK
         self._console, self._printed = CapturedConsole(), deque[str](maxlen=MOST_LINES_KEPT)
-        self._terminals: dict[str, list[Terminal]] = {}
+        self._readers: dict[str, access.Reader] = {}
+        self._writers: dict[str, access.Writer] = {}
         self._was_written = self._is_closed = False
         self._components = list(plan.wiring.components.values())
         self._heartbeat, timebase = heartbeat.current(), plan.timebase
@@ -73,7 +73,7 @@ class Simulation:
 
     @property
     def finished(self) -> bool:
-        return self._system.stage == Stage.FINISHED or self._is_closed
+        return self._system.stage == FINISHED or self._is_closed
 
     @property
     def row_count(self) -> int:
@@ -94,7 +94,6 @@ class Simulation:
         for fmu in fmus:
             with self._calling(fmu, "to initialise"):
                 fmu.exit_initialisation()
-        self._system.stage = Stage.SAMPLING
         self._sample()
 
     def advance(self, duration: Quantity | None = None, *, until: Quantity | None = None) -> None:
@@ -106,16 +105,14 @@ class Simulation:
         tick = NEVER if until is None else math.ceil(min(timebase.tick_at(convert(until, "s")), NEVER))
         if tick < self._system.tick:
             raise InputError(f"the simulation is at {self.time:g} s and cannot go back. Start a new one.")
-        if self._was_written:
-            self._sample()
         self.run_to(tick if tick < timebase.stop_tick else NEVER)
 
     def run_to(self, pause: int, on_progress: Callable[[float], None] | None = None) -> None:
         """Go on until the first instant at or after a tick."""
         system = self._system
         system.pause_tick = pause
-        while system.tick < pause and system.stage != Stage.FINISHED:
-            if self._heartbeat.stop_requested:
+        while system.tick < pause and system.stage != FINISHED:
+            if self._heartbeat.pulse[STOP]:
                 raise KeyboardInterrupt
             self._monitor.work_left = self._work
             elapsed = self._call_loop()
@@ -129,26 +126,24 @@ class Simulation:
 
     def read(self, name: str) -> Any:
         """A signal, a port, a state or a parameter as it is now. An array's elements come as a flat array."""
-        if self._was_written and not self.finished:
+        if self._was_written:
             self._sample()
-        values = [self._read(each) for each in self._find(name)]
-        if len(values) == 2 and self._find(name)[0].port_name.endswith(".re"):
-            return complex(*values)
-        return values[0] if str(self._find(name)[0]) == name else np.array(values)
+        if name not in self._readers:
+            self._readers[name] = access.reader(self.plan.wiring, name, self._calling)
+        return self._readers[name]()
 
     def write(self, name: str, value: Any) -> None:
         """From now on: hold a signal, or set an unconnected input, a tunable parameter or a block's state."""
-        self._require_running()
-        terminals = self._find(name)
-        with located(name):
-            values = [value] * len(terminals)
-            if isinstance(value, complex | list | tuple | np.ndarray):
-                values = [value.real, value.imag] if isinstance(value, complex) else np.ravel(value).tolist()
-            if len(values) != len(terminals):
-                raise InputError(f"it takes {len(terminals)} values, but got {len(values)}.")
-            for terminal, each in zip(terminals, values, strict=True):
-                self._write(terminal, each)
-        self._was_written = True
+        if not self._was_written:
+            self._require_running()
+            # This instant's signals and samples are taken again.
+            self._system.stage, self._system.only_recording, self._was_written = Stage.SAMPLING, False, True
+        try:
+            if name not in self._writers:
+                self._writers[name] = access.writer(self.plan.wiring, name, self._calling)
+            self._writers[name](value)
+        except InputError as error:
+            raise InputError(f"{name}: {error}") from None
 
     def rows(self) -> Table:
         """Those held now, as views of the recorder's memory."""
@@ -170,12 +165,12 @@ class Simulation:
         """Free the FMUs, and pass on what they had to say."""
         if self._is_closed:
             return
-        self._is_closed = True
         for fmu in self.plan.fmus:
             with self._calling(fmu, "to end"):
                 fmu.instance.close()
             if fmu.instance.messages and not (self.failure or fmu.struct.terminated):
                 log.warning(f"{faults.title(fmu)} warned:{faults.quote(fmu.instance.messages)}")
+        self._is_closed, self._was_written = True, False
         if self._printed and not (self.failure or self.note):
             log.info(f"The FMUs printed:{faults.quote(self._printed)}")
 
@@ -185,48 +180,17 @@ class Simulation:
                 self.failure or f"The simulation has ended, at t = {self.time:g} s. Start a new one."
             )
 
-    def _find(self, name: str) -> list[Terminal]:
-        if name not in self._terminals:
-            self._terminals[name] = self.plan.wiring.find(name)
-        return self._terminals[name]
-
-    def _read(self, terminal: Terminal) -> Any:
-        component, port = terminal
-        if port in component.addresses:
-            return component.value(port)[0].item()
-        assert isinstance(component, FmuComponent)
-        if self._is_closed:
-            raise RunError(f"{terminal} cannot be read once the simulation is closed. Record it instead.")
-        with self._calling(component, f"to give {port}"):
-            return component.read(port)
-
-    def _write(self, terminal: Terminal, value: Any) -> None:
-        component, port = terminal
-        if terminal in self.plan.wiring.sources:
-            raise InputError(f"it is driven by {self.plan.wiring.sources[terminal]}. Write to that instead.")
-        if not isinstance(value, str) and not math.isfinite(value):
-            raise InputError(f"expected a finite number, but got {value}.")
-        if isinstance(component, SignalComponent):
-            component.hold(value)
-        elif isinstance(component, FmuComponent):
-            with self._calling(component, f"to take {port}"):
-                component.write(port, value)
-        elif isinstance(component, BlockComponent):
-            component.write(port, value)
-
     def _sample(self) -> None:
-        """Take this instant's signals and samples, again if they were taken before a write."""
         self._system.stage, self._system.pause_tick = Stage.SAMPLING, self._system.tick
-        self._system.only_recording = self._was_written = False
         self._call_loop()
 
     def _call_loop(self) -> float:
-        started = time.perf_counter()
+        self._was_written, started = False, time.perf_counter()
         with self._console:
             has_halted = self._loop(self._system.pointer)
         elapsed = time.perf_counter() - started
         pulse = self._heartbeat.pulse
-        active, pulse[Pulse.COMPONENT] = self._components[pulse[Pulse.COMPONENT]], heartbeat.IDLE
+        active, pulse[COMPONENT] = self._components[pulse[COMPONENT]], heartbeat.IDLE
         if self._console.lines:
             self._printed.extend(faults.meaningful(self._console.lines))
         if has_halted and self._monitor.fault != Fault.TERMINATED:
@@ -234,8 +198,8 @@ class Simulation:
                 active.instance.is_broken = self._monitor.fault_detail == FATAL
             self.failure = faults.explain(self._monitor, active, self._components, list(self._printed))
             raise RunError(self.failure)
-        if has_halted or (self._monitor.terminated and self._system.stage == Stage.FINISHED):
-            self._system.stage = Stage.FINISHED
+        if has_halted or (self._monitor.terminated and self._system.stage == FINISHED):
+            self._system.stage = FINISHED
             ender = next(fmu for fmu in self.plan.fmus if fmu.struct.terminated)
             self.note = f"{faults.title(ender)} ended the run at t = {ender.struct.time:.9g} s."
             self.note += faults.quote([*ender.instance.messages, *self._printed])
@@ -244,7 +208,11 @@ class Simulation:
     @contextmanager
     def _calling(self, fmu: FmuComponent, purpose: str) -> Iterator[None]:
         """Round calls into an FMU from Python: name it if it crashes, and quote it if it fails."""
-        self._heartbeat.pulse[Pulse.COMPONENT] = fmu.struct.index
+        if self._is_closed:
+            raise RunError(
+                f"{fmu.name} cannot be asked once the simulation is closed. Record the variable instead."
+            )
+        self._heartbeat.pulse[COMPONENT] = fmu.struct.index
         try:
             with self._console:
                 yield
@@ -254,5 +222,5 @@ class Simulation:
             self.failure = f"{faults.title(fmu)} failed {purpose}: {error}{said}"
             raise RunError(self.failure) from None
         finally:
-            self._heartbeat.pulse[Pulse.COMPONENT] = heartbeat.IDLE
+            self._heartbeat.pulse[COMPONENT] = heartbeat.IDLE
         self._printed.extend(faults.meaningful(self._console.lines))

@@ -67,9 +67,8 @@ class SignalComponent(Component):
         )
         return self.struct.constant % 1 == 0 and all(steps_are_whole)
 
-    def hold(self, value: Quantity) -> None:
-        self.struct.value = self.struct.constant = convert(value, self.unit)
-        self.struct.terms = []
+    def write(self, port: str, value: Quantity) -> None:
+        self.struct.constant, self.struct.terms = convert(value, self.unit), []
 
     def _amount(self, value: Quantity, term: SignalTerm, *, is_difference: bool = False) -> float:
         if term.unit and not isinstance(value, str):

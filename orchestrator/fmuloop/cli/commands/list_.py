@@ -6,7 +6,7 @@ def list_() -> None:
 
     documents = {name: read_document(path) for name, path in shipped_experiments().items()}
     commands = {
-        name: next((key for key in ("sweep", "tune") if key in each), "run")
+        name: next((key for key in ("sweep", "tune", "bode") if key in each), "run")
         for name, each in documents.items()
     }
     rows = ([name, commands[name], each.get("title", "")] for name, each in documents.items())
