@@ -68,6 +68,36 @@ def test_oscilloscope_exports_keep_their_units(read, content, column):
     assert (times.tolist(), values.tolist(), unit[0]) == ([-1e-3, 1e-3], [2, 3], "V")
 
 
+@pytest.mark.parametrize(
+    "header",
+    [
+        "time [ms],speed [rpm]\nms,-",
+        "time [ms],speed [rpm]\nms,",
+        "time,speed [rpm]\nms,r/min",
+        "时间（ms）,speed（rpm）",
+        "t/ms,speed/(rpm)",
+    ],
+)
+def test_no_stated_unit_is_lost(read, header):
+    times, _, unit = read(f"{header}\n0,0\n500,1500\n")
+    assert (times.tolist(), unit) == ([0, 0.5], "rpm")
+
+
+@pytest.mark.parametrize(
+    ("header", "column", "message", "options"),
+    [
+        ("time,speed [rpm]\ns,rad/s", "speed", 'unit sets it.*"rpm".*"rad/s"', {"unit": "rpm"}),
+        ("time [ms],speed\ns,rpm", "speed", 'time_unit sets it.*"ms".*"s"', {"time_unit": "s"}),
+        ("time,n / rpm", "n / rpm", 'Set unit = "rpm" or unit = ""', {"unit": ""}),
+    ],
+)
+def test_a_unit_in_doubt_is_asked_for(read, header, column, message, options):
+    content = f"{header}\n0,0\n0.5,1500\n"
+    with pytest.raises(InputError, match=message):
+        read(content, column)
+    assert read(content, column, **options).values.tolist() == [0, 1500]
+
+
 def test_the_decimal_option_settles_thousands(read):
     content = "time;speed\n0;1.500\n1;2.250\n"
     assert read(content, decimal=",").values.tolist() == [1500, 2250]

@@ -27,6 +27,7 @@ _TIME_HEADING = re.compile(
     r"(?: ?[ /] ?(?:in )?(?P<unit>[muμn]?s|sec|seconds|min|h))?"
 )
 _BRACKETED_UNIT = re.compile(r"(?P<name>[^\[]*?)\[(?P<unit>.*)\]|(?P<name2>[^(]*?)\((?P<unit2>.*)\)")
+_WIDE_BRACKETS = str.maketrans("（）［］【】", "()[][]")
 # By decimal mark: a number that cannot be a whole one with a thousands separator, as "1,500" could.
 _PLAINLY_DECIMAL = {
     mark: re.compile(rf"^(?! *[-+]?[1-9]\d{{0,2}}[{mark}]\d{{3}} *$).*[{mark}]", re.MULTILINE)
@@ -85,21 +86,24 @@ def read_column(
             header = _find_header(file, column, time_column)
             chunks = _chunks(file, header)
             first = next(chunks)
-            stated_time_unit, stated_unit = _take_units(header, first)
+            stated_time_units, stated_units = _take_units(header, first)
             lines, times, values = _Numbers(header, decimal).read(chain([first], chunks))
         _check_order(lines, times)
         with located(f'the unit of "{header.headings[header.time]}" (time_unit sets it)'):
-            seconds, _ = conversion(time_unit or stated_time_unit, "s")
+            seconds, _ = conversion(time_unit or _agreed(stated_time_units), "s")
         if unit is None:
             with located(f'the unit of "{header.headings[header.value]}" (unit sets it)'):
-                to_si(unit := stated_unit)
+                to_si(unit := _agreed(stated_units))
+                if not unit:
+                    _refuse_unit_after_slash(header.headings[header.value])
         # Dividing by 1000 is exact where multiplying by 0.001 is not.
         return Samples(times / round(1 / seconds, 3) if seconds < 1 else times * seconds, values, unit)
 
 
 def _name_and_unit(heading: str) -> tuple[str, str]:
-    if match := _BRACKETED_UNIT.fullmatch(heading.strip()):
-        return match["name"] or match["name2"] or "", (match["unit"] or match["unit2"] or "").strip()
+    if match := _BRACKETED_UNIT.fullmatch(heading.strip().translate(_WIDE_BRACKETS)):
+        name = match["name"] or match["name2"] or ""
+        return name.rstrip("/ "), (match["unit"] or match["unit2"] or "").strip()
     return heading, ""
 
 
@@ -118,7 +122,7 @@ def _matching(headings: list[str], name: str | None) -> list[int]:
         ]
     for spellings, wanted in [
         (headings, name),
-        ([_name_and_unit(heading)[0].strip() for heading in headings], name),
+        ([_name_and_unit(heading)[0] for heading in headings], name),
         ([_folded(heading) for heading in headings], _folded(name)),
         (bare, _folded(name)),
     ]:
@@ -204,20 +208,38 @@ def _fitted(row: list[str], width: int, header: _Header, line: int) -> list[str]
     return row + [""] * (width - len(row))
 
 
-def _take_units(header: _Header, first: _Cells) -> tuple[str, str]:
-    """The units of time and value, from the headings or from a row below them, which is then removed."""
+def _take_units(header: _Header, first: _Cells) -> tuple[list[str], list[str]]:
+    """The units of time and value, from the headings and from a row below them, which is then removed."""
     time_name, time_unit = _name_and_unit(header.headings[header.time])
-    _, unit = _name_and_unit(header.headings[header.value])
     if suffix := re.search(r"[ /]([muμn]?s|min|h)$", _folded(time_name)):
         time_unit = time_unit or suffix[1]
+    time_units, units = [time_unit], [_name_and_unit(header.headings[header.value])[1]]
     if first.lines and re.fullmatch(
         r"(?i)[\[(]?([muµμn\ufffd]?s(ec(ond)?s?)?|min|h)[\])]?", first.times[0].strip()
     ):
         del first.lines[0]
-        below = [cell.strip() for cell in (first.times.pop(0), first.values.pop(0))]
-        time_unit, unit = (_name_and_unit(cell)[1] or cell for cell in below)
+        for stated, cell in [(time_units, first.times.pop(0)), (units, first.values.pop(0))]:
+            stated.append(_name_and_unit(cell)[1] or cell.strip())
     # Headings come in any letter case, and no recording is timed in megaseconds or siemens.
-    return time_unit.lower(), "" if unit == "-" else unit
+    return [unit.lower() for unit in time_units], units
+
+
+def _agreed(stated: list[str]) -> str:
+    units = [unit for unit in stated if unit not in ("", "-")]
+    if len(units) > 1 and conversion(*units) != (1, 0):
+        raise InputError(f'the heading says "{units[0]}", but the row below it says "{units[1]}".')
+    return units[0] if units else ""
+
+
+def _refuse_unit_after_slash(heading: str) -> None:
+    """In "n/rpm" the slash leads a unit, and in "di/dt" it does not."""
+    unit = heading.partition("/")[2].strip()
+    try:
+        if to_si(unit) == (1, 0):
+            return
+    except InputError:
+        return
+    raise InputError(f'"{unit}" could be a unit or part of the name. Set unit = "{unit}" or unit = "".')
 
 
 class _Numbers:
