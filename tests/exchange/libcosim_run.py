@@ -8,10 +8,12 @@ import sys
 from pathlib import Path
 
 from libcosimpy.CosimExecution import CosimExecution
+from libcosimpy.CosimLogging import CosimLogLevel, log_output_level
 from libcosimpy.CosimManipulator import CosimManipulator
 from libcosimpy.CosimObserver import CosimObserver
 from libcosimpy.CosimSlave import CosimLocalSlave
 
+log_output_level(CosimLogLevel.WARNING)
 request = json.load(sys.stdin)
 if request["file"].endswith(".ssp"):
     execution = CosimExecution.from_ssp_file(request["file"])

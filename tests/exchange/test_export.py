@@ -79,7 +79,9 @@ def test_libcosim_delays_a_controller_that_has_no_delay_by_one_step(tmp_path):
         connections={"c.speed": "m.speed", "m.duty": "c.duty"},
     )
     export(experiment, ssp := tmp_path / "p.ssp")
-    delayed = experiment.run(set={"controllers.c.delay": 1}).signals["m.speed"].to_numpy()
+    # Its first output acts at once, since libcosim passes values round while it initialises.
+    late = {"controllers.c.delay": 1, "plants.m.parameters.duty": 0.8}
+    delayed = experiment.run(set=late).signals["m.speed"].to_numpy()
     got = in_libcosim(ssp, ["m.speed"], 100)[:, 0]
     assert got == pytest.approx(delayed[1:], abs=1e-4)
 

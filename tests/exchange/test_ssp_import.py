@@ -265,6 +265,14 @@ def test_a_value_that_matches_nothing_is_named(package, caplog):
     assert "a has no variable" in caplog.text and "gian" in caplog.text
 
 
+def test_a_zip_bomb_spread_over_several_fmus_is_refused(package, tmp_path, monkeypatch):
+    monkeypatch.setenv("FMULOOP_CACHE", str(tmp_path / "cache"))
+    fmu = write_probe(tmp_path / "big.fmu", files={"resources/zeros": bytes(60 * 10**6)}).read_bytes()
+    elements = "".join(probe(name, attributes=f'source="{name}.fmu"') for name in "ab")
+    with pytest.raises(InputError, match="zip bomb"):
+        Experiment.load(package({"a.fmu": fmu, "b.fmu": fmu}, elements=elements))
+
+
 TWO = probe("a") + probe("b")
 MAPPING = "<ssc:IntegerMappingTransformation/>"
 

@@ -38,9 +38,9 @@ typedef struct {
 #define PROBE Probe *probe = handle
 
 #ifdef WITHOUT_GLOBALS
-#define live_instances (int){0}
+#define instantiations (int){0}
 #else
-static int live_instances; /* global state, as many FMUs have */
+static int instantiations; /* global state, as many FMUs have */
 #endif
 
 /* The C library has a function of this name too. */
@@ -61,7 +61,7 @@ static Probe *create(const char *resources, void *environment, void *logger) {
     snprintf(path, sizeof path, "%s/number.txt", resources);
     FILE *file = fopen(path, "r");
     if (file && fscanf(file, "%Lf", &V(RESOURCE))) fclose(file);
-    V(TAU) = 1, V(CEILING) = 1e9, V(SIZE) = 2, V(INSTANCES) = ++live_instances;
+    V(TAU) = 1, V(CEILING) = 1e9, V(SIZE) = 2, V(INSTANCES) = ++instantiations;
     for (int i = 0; i < LONGEST_ARRAY; i++) probe->values[GAINS][i] = 1;
     probe->environment = environment, probe->logger = logger;
     return probe;
@@ -120,7 +120,7 @@ static int advance(Probe *probe, double time, double length) {
 
 STATUS FMI(ExitInitializationMode)(Handle handle) { PROBE; value_of(probe, X, 0); return probe->is_initialising = 0; }
 STATUS FMI(Terminate)(Handle handle) { return 0; }
-void FMI(FreeInstance)(Handle handle) { live_instances--; free(handle); }
+void FMI(FreeInstance)(Handle handle) { free(handle); }
 STATUS FMI(EnterEventMode)(Handle handle) { return 0; }
 STATUS FMI(EnterContinuousTimeMode)(Handle handle) { return 0; }
 STATUS FMI(SetTime)(Handle handle, double time) { PROBE; V(TIME) = time; return 0; }

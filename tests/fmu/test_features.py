@@ -47,6 +47,24 @@ def test_a_closed_loop_follows_its_difference_equation(tmp_path, version, interf
 
 
 @every_kind
+@pytest.mark.parametrize("delay", [0, 2])
+def test_an_fmu_as_the_controller_adds_no_delay_of_its_own(tmp_path, version, interface, delay):
+    fmu = write_probe(tmp_path / "p.fmu", version, feedthrough=True)
+    gain = {"fmu": fmu, "interface": interface, "delay": delay, "parameters": {"direct": -3, "tau": 1e30}}
+    connections = {"c.u": "p.y", "p.u": "c.y"}
+    rows = (
+        experiment(fmu, "co_simulation", {"x": 1}, controllers={"c": gain}, connections=connections)
+        .run()
+        .signals
+    )
+    expected = [1.0]
+    for k in range(10):
+        command = -3 * expected[k - delay] if k >= delay else 0
+        expected.append(command + (expected[k] - command) * math.exp(-0.1))
+    assert rows["p.y"].tolist() == pytest.approx(expected, abs=1e-12)
+
+
+@every_kind
 def test_every_type_keeps_its_extreme_values(tmp_path, version, interface):
     extremes = {"Boolean": True, "Integer": -(2**31), "Float32": 1.5}
     for kind in TYPES[3][2:]:

@@ -74,11 +74,17 @@ def test_early_returns_without_progress_are_an_error_with_the_time(tmp_path):
 
 
 def test_every_run_gets_a_fresh_instance_and_every_instance_its_own_globals(tmp_path):
-    """The probe has no reset at all, and counts its instances in a global."""
+    """The probe has no reset at all, and counts in a global how often it was instantiated."""
     table = {"fmu": write_probe(tmp_path / "p.fmu"), "parameters": {"u": 1}}
     first, second = (run(None, plants=dict.fromkeys("abc", table)) for _ in range(2))
     assert first.equals(second)
     assert first.filter(like="instances").iloc[0].tolist() == [1, 1, 1]
+
+
+def test_an_fmu_that_allows_one_instance_a_process_runs_many_times(tmp_path):
+    fmu = write_probe(tmp_path / "p.fmu", stepping={"canBeInstantiatedOnlyOncePerProcess": "true"})
+    assert [run(fmu)["p.instances"].iloc[0] for _ in range(5)] == [1] * 5
+    assert len(list(open_fmu(fmu).directory.glob("binaries/*/*.so"))) == 1
 
 
 def test_instances_share_a_binary_that_has_no_globals(tmp_path):

@@ -55,11 +55,22 @@ def _extract(path: Path, target: Path) -> None:
         raise InputError(f"this is not a whole, readable zip archive ({error}). Get a new copy.") from None
 
 
+def allowed_size(packed_bytes: int) -> int:
+    return min(MOST_BYTES, max(RATIO_APPLIES_FROM, MOST_RATIO * packed_bytes))
+
+
+def declared_size(path: Path) -> int:
+    """What an archive would unpack to; zero for what `unpack` would copy or refuse."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return sum(entry.file_size for entry in archive.infolist())
+    except _DAMAGE:
+        return 0
+
+
 def _check_entries(entries: list[zipfile.ZipInfo], packed_bytes: int) -> None:
     size = sum(entry.file_size for entry in entries)
-    if len(entries) > MOST_FILES or size > min(
-        MOST_BYTES, max(RATIO_APPLIES_FROM, MOST_RATIO * packed_bytes)
-    ):
+    if len(entries) > MOST_FILES or size > allowed_size(packed_bytes):
         raise InputError(
             f"it would unpack to {size:,} bytes in {len(entries):,} files, like a zip bomb. "
             "If you trust it, unpack it yourself and give the folder."

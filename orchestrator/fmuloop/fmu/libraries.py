@@ -7,6 +7,7 @@ simulation share a copy where that is known to be safe.
 import copy
 import ctypes
 import itertools
+import os
 import shutil
 import threading
 import weakref
@@ -14,6 +15,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
+import fmpy
 from fmpy import fmi2, fmi3
 
 from fmuloop.errors import InputError
@@ -29,6 +31,7 @@ _WRAPPERS = {
 }
 
 _idle: dict[tuple[Path, str], list[Any]] = defaultdict(list)
+_unloaded: dict[Path, list[Path]] = defaultdict(list)
 _copies_loaded: dict[Path, "itertools.count[int]"] = defaultdict(itertools.count)
 _loans: "weakref.WeakKeyDictionary[Any, dict[tuple[Path, str], Loan]]" = weakref.WeakKeyDictionary()
 _lock = threading.Lock()
@@ -69,7 +72,8 @@ class Loan:
         self._wrapper = _idle_or_new(model, interface, binary)
         self._users = 0
         self._thread_keys: set[int] = set()
-        self.is_reusable = not model.capabilities(interface).canBeInstantiatedOnlyOncePerProcess
+        self._is_single_use = model.capabilities(interface).canBeInstantiatedOnlyOncePerProcess
+        self.is_shareable = not self._is_single_use and may_share_binary(model, binary)
         self.is_broken = False
 
     def join(self) -> Any:
@@ -89,16 +93,31 @@ class Loan:
             return
         for key in self._thread_keys:
             ctypes.CDLL(None).pthread_key_delete(key)
-        if self.is_reusable:
-            with _lock:
+        library = self._wrapper.dll
+        # Unloaded, so that no run starts with the globals that another has left.
+        is_unloaded = not self.is_shareable and _unload(library)
+        with _lock:
+            if is_unloaded:
+                _unloaded[self._key[0]].append(Path(library._name))
+            elif not self._is_single_use:
                 _idle[self._key].append(self._wrapper)
+
+
+def _unload(library: ctypes.CDLL) -> bool:
+    """False if the system keeps it loaded, as it does with some C++."""
+    fmpy.freeLibrary(library._handle)
+    try:
+        ctypes.CDLL(library._name, os.RTLD_NOLOAD)
+    except OSError:
+        return True
+    return False
 
 
 def borrow(model: FmuModel, interface: str, simulation: object) -> Loan:
     binary = model.binary(interface)
     loans = _loans.setdefault(simulation, {})
     loan = loans.get((binary, interface))
-    if not (loan and loan.is_reusable and may_share_binary(model, binary)):
+    if not (loan and loan.is_shareable):
         loan = loans[binary, interface] = Loan(model, interface, binary)
     return loan
 
@@ -107,13 +126,15 @@ def _idle_or_new(model: FmuModel, interface: str, binary: Path) -> Any:
     with _lock:
         if _idle[binary, interface]:
             return _idle[binary, interface].pop()
-        number = next(_copies_loaded[binary])
-    if number:
-        # It stays beside the original, where the libraries that it needs are.
-        original, binary = binary, binary.with_stem(f"{binary.stem}.{number}")
-        if not binary.exists():
-            with replacing(binary) as draft:
-                shutil.copy(original, draft)
+        original = binary
+        if _unloaded[original]:
+            binary = _unloaded[original].pop()
+        elif number := next(_copies_loaded[original]):
+            # It stays beside the original, where the libraries that it needs are.
+            binary = original.with_stem(f"{original.stem}.{number}")
+    if not binary.exists():
+        with replacing(binary) as draft:
+            shutil.copy(original, draft)
     try:
         library = _Library(binary, model.capabilities(interface).modelIdentifier)
     except OSError as error:
@@ -124,6 +145,7 @@ def _idle_or_new(model: FmuModel, interface: str, binary: Path) -> Any:
     base = _WRAPPERS[model.is_fmi3, interface]
 
     def load_functions(wrapper: Any) -> None:
+        fmpy.freeLibrary(wrapper.dll._handle)  # FMPy has opened it a second time
         wrapper.dll = _Lenient(library)
         base._loadFunctions(wrapper)
         wrapper.dll = library

@@ -13,10 +13,10 @@ from fmuloop.errors import InputError, located
 from fmuloop.fmu.model import DEFAULT_DURATION, FmuModel, step_for
 from fmuloop.fmu.variables import Variable
 from fmuloop.ssp.connections import End, Network, Route
-from fmuloop.ssp.files import SspFile, number
+from fmuloop.ssp.files import number
 from fmuloop.ssp.parameters import apply_bindings, scaled
 from fmuloop.ssp.structure import Element, Value, read_structure
-from fmuloop.system.controllers import INNER_DELAY
+from fmuloop.system.controllers import INNER_DELAY, INNER_SAMPLE_TIME
 
 _INTERFACES = {"any": None, "ModelExchange": "model_exchange", "CoSimulation": "co_simulation"}
 # SSP leaves the step to each tool's annotations: these are libcosim's and OMSimulator's.
@@ -25,10 +25,9 @@ _STEP_ANNOTATIONS = {"FixedStepAlgorithm": "baseStepSize", "FixedStepMaster": "s
 
 def read_ssp(path: Path) -> tuple[Document, Path]:
     """The document, and the folder to which its paths are relative."""
-    file = SspFile.open_structure(path.absolute())
-    top = read_structure(file)
+    top = read_structure(path.absolute())
     apply_bindings(top)
-    return _Translation(top).document, file.path.parent
+    return _Translation(top).document, top.file.path.parent
 
 
 class _Translation:
@@ -131,6 +130,9 @@ class _Translation:
         # Our own exports go back to being controllers, which is what gives them their blocks' timing.
         has_inputs = any(each.causality == "input" for each in model.variables.values())
         kind = "controllers" if INNER_DELAY in model.variables and has_inputs else "plants"
+        if kind == "controllers" and INNER_DELAY not in element.values:
+            table["delay"] = model.variables[INNER_DELAY].start
+            table["sample_time"] = model.variables[INNER_SAMPLE_TIME].start
         self._tables[kind][self._names[element]] = {key: value for key, value in table.items() if value}
 
 

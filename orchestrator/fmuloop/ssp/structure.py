@@ -1,11 +1,13 @@
 """A package's systems and components, as a tree."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from fmuloop.errors import InputError, located
+from fmuloop.fmu.archive import allowed_size, declared_size
 from fmuloop.fmu.model import FmuModel, open_fmu
 from fmuloop.ssp.files import SspFile, Xml, required
 
@@ -62,8 +64,9 @@ class Element:
 
 
 class _Reader:
-    def __init__(self) -> None:
-        self._count = 0
+    def __init__(self, allowed_bytes: float) -> None:
+        self._count, self._allowed_bytes = 0, allowed_bytes
+        self._sizes: dict[Path, int] = {}
 
     def top_system(self, file: SspFile, name: str | None = None, parent: Element | None = None) -> Element:
         system = file.root.find("System")
@@ -102,6 +105,12 @@ class _Reader:
             if not uri:
                 raise InputError("this component has no source, so it is only a placeholder. Give it an FMU.")
             source = element.file.resolve(uri)
+            self._sizes[source] = declared_size(source)
+            if sum(self._sizes.values()) > self._allowed_bytes:
+                raise InputError(
+                    "the archives inside the package would unpack like a zip bomb. If you trust it, unpack "
+                    "it yourself and give the folder."
+                )
             with located(uri):
                 if kind == FMU_TYPE:
                     element.source, element.model = source, open_fmu(source)
@@ -112,5 +121,6 @@ class _Reader:
         return nested
 
 
-def read_structure(file: SspFile) -> Element:
-    return _Reader().top_system(file)
+def read_structure(path: Path) -> Element:
+    file = SspFile.open_structure(path)
+    return _Reader(allowed_size(path.stat().st_size) if file.package else math.inf).top_system(file)
