@@ -9,7 +9,7 @@ import pandas as pd
 import psutil
 import pytest
 
-from fmuloop import Experiment, InputError, RunError, run_sweep
+from fmuloop import Experiment, InputError, RunError, Sweep, run_sweep
 from fmuloop.sweep import journal
 
 LEVEL = "controllers.c.parameters.level"
@@ -142,6 +142,14 @@ def test_a_table_that_the_user_has_edited_is_not_replaced(project):
     with pytest.raises(InputError, match="edited"):
         sweep(project)
     assert (project / "out/cases.csv").read_text() == "my notes"
+
+
+def test_a_folder_with_another_kind_of_result_is_no_sweep_but_can_take_one(project):
+    Experiment.load(project / "lag.toml").run(out=project / "out", report=False)
+    with pytest.raises(InputError, match="no result of fmuloop sweep"):
+        Sweep.load(project / "out")
+    assert sweep(project).passed
+    assert not (project / "out/default.parquet").exists()
 
 
 def test_a_sweep_leaves_no_traces_of_an_earlier_one(project):

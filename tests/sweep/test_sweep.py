@@ -42,7 +42,8 @@ def test_a_grid_from_the_command_line_gives_a_row_a_case(project, cli):
     page = (project / "out/report.html").read_text()
     assert all(title in page for title in ("Curves", "Heat maps", "Spread", "Worst cases"))
     (project / "out/report.html").unlink()
-    assert cli("report", "out").returncode == 0
+    assert cli("report", "out", "--figures", "png").returncode == 0
+    assert len(list(project.glob("out/figures/*.png"))) == page.count("<figure>") == 3
     assert (project / "out/report.html").read_text() == page
 
     command = page.partition("alone, with a full report:")[2].partition("<pre>")[2].partition("</pre>")[0]

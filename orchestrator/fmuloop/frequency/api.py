@@ -18,7 +18,7 @@ from fmuloop.experiment import Experiment, Names, Overrides
 from fmuloop.frequency.injection import FEWEST_CYCLES, Array, Injection, Point, locate, respond
 from fmuloop.frequency.margins import Margins, curve_of, is_sound, margins_of
 from fmuloop.frequency.record import RESPONSE, BodeSummary, Response
-from fmuloop.frequency.report import write_bode_report
+from fmuloop.frequency.report import bode_page
 from fmuloop.parallel.bench import Bench, Choice
 from fmuloop.parallel.pool import Pool, Settings, open_pool
 from fmuloop.parallel.survey import survey
@@ -131,7 +131,7 @@ def bode(
     choices = {case.name: Choice(case.scenario, case.variant, {}) for case in cases}
     bench = Bench(experiment, how.engine, fidelity, set or {})
     found = survey(bench, [[choice] for choice in choices.values()], how.time_limit)
-    with result_folder(out, [RESPONSE], write_bode_report if how.report else None) as staging:
+    with result_folder(out, [RESPONSE], bode_page if how.report else None) as staging:
         with open_pool(bench, found, how) as pool:
             injections = {name: _locate(pool, choice, table) for name, choice in choices.items()}
             with located(where):

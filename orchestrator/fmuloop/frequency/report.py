@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from fmuloop.frequency.record import BodeSummary, Response
-from fmuloop.report.document import Cell, Section, Table, Text, Verdict, write_page
+from fmuloop.report.document import Cell, Page, Section, Table, Text, Verdict
 from fmuloop.report.figure import NEUTRAL, Event, Figure, Line, Panel, colour
 from fmuloop.report.page import appendix
 from fmuloop.report.wording import duration, listing, number, quantity, unit_symbol
-from fmuloop.results.folder import load_summary
 from fmuloop.sweep.naming import labeller
+from fmuloop.sweep.setup import load_result
 
 Label = Callable[[str], str]
 
@@ -28,9 +28,9 @@ _FIGURES = {
 }
 
 
-def write_bode_report(directory: Path) -> Path:
-    summary = load_summary(directory)
-    bode, label = BodeSummary.model_validate(summary.bode), labeller(summary)
+def bode_page(directory: Path) -> Page:
+    summary, bode = load_result(directory, "bode", BodeSummary)
+    label = labeller(summary)
     scenarios: dict[str | None, list[Response]] = {}
     for run in bode.runs.values():
         scenarios.setdefault(run.scenario, []).append(run)
@@ -45,7 +45,7 @@ def write_bode_report(directory: Path) -> Path:
         Section("Method", [Text(method), _injection_table(bode, label)]),
         appendix(summary),
     ]
-    return write_page(directory, summary.title, sections, subject(bode))
+    return Page(directory, summary.title, sections, subject(bode))
 
 
 def subject(bode: BodeSummary) -> str:

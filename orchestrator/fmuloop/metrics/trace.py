@@ -117,7 +117,7 @@ def moving_mean(times: Array, values: Array, span: float) -> Array:
 def piece_edges(times: Array) -> tuple[float, ...]:
     if len(times) < 2 or times[0] == times[-1]:
         raise NoValueError("the window holds fewer than two rows")
-    return tuple(np.unique(np.append(times[::ROWS_PER_PIECE], times[-1])).tolist())
+    return tuple(dict.fromkeys([*times[::ROWS_PER_PIECE].tolist(), float(times[-1])]))
 
 
 def as_trace(signal: Signal) -> Trace:

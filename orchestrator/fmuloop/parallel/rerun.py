@@ -125,7 +125,7 @@ class Rerunnable(Execution):
         return libraries == [fmu.instance.fmi.dll for fmu in self.plan.fmus]
 
     def _native_memory(self) -> Iterator[memoryview]:
-        """All that the compiled loop can change, but for the recorded rows."""
+        """All that the compiled loop can change, but for the recorded rows and the pulse."""
         owners = [self._assembly, *self._components]
         waiting = [each for owner in owners for each in vars(owner).values()]
         waiting += [each.program.memory.words for each in _blocks(self.plan)]
@@ -136,7 +136,7 @@ class Rerunnable(Execution):
             seen.add(id(item))
             if isinstance(item, Struct):
                 yield memoryview(item.words).cast("B")
-                waiting += [] if isinstance(item, Recorder | Term) else item.referents.values()
+                waiting += [] if isinstance(item, Monitor | Recorder | Term) else item.referents.values()
             elif isinstance(item, Buffers):
                 waiting.append(item.words)
             elif isinstance(item, list):

@@ -109,6 +109,30 @@ class Section:
 Block: TypeAlias = Section | Text | Code | Bullets | Verdict | Table | Drawing | Figure
 
 
+@dataclass(frozen=True)
+class Page:
+    """A report that is ready to be written into its result folder."""
+
+    directory: Path
+    title: str
+    sections: Sequence[Section]
+    subtitle: str
+
+    def write(self) -> Path:
+        return write_page(self.directory, self.title, self.sections, self.subtitle)
+
+    def figures(self) -> list[Figure]:
+        return list(_figures_in(self.sections))
+
+
+def _figures_in(blocks: Sequence[Block]) -> Iterator[Figure]:
+    for block in blocks:
+        if isinstance(block, Section):
+            yield from _figures_in(block.blocks)
+        elif isinstance(block, Figure):
+            yield block
+
+
 @cache
 def template(name: str) -> "jinja2.Template":
     import jinja2

@@ -37,6 +37,9 @@ _AXIS = {
     "hoverformat": ".6~g",
 }
 
+# Plotly would put small digits at the minor ticks, and each decade's label on a second line.
+_LOG_TICKS = {"minorloglabels": "complete", "tickformat": ".6~g"}
+
 
 def plotly_script() -> str:
     spec = find_spec("plotly")
@@ -110,7 +113,8 @@ def _trace(mark: Mark | HeatMap) -> Json:
 def _axis(label: str, log: bool, limits: tuple[float, float] | None, values: list[ArrayLike]) -> Json:
     named = any(np.asarray(array).dtype.kind == "U" for array in values)
     kind = "category" if named else "log" if log else "linear"
-    extent = {"range": [math.log10(limit) if log else limit for limit in limits]} if limits else {}
+    extent: Json = {"range": [math.log10(limit) if log else limit for limit in limits]} if limits else {}
+    extent = extent | _LOG_TICKS if log else extent
     return (
         _AXIS | extent | {"title": {"text": _text(label), "standoff": 8}, "type": kind, "automargin": named}
     )

@@ -18,12 +18,11 @@ from fmuloop.parallel.bench import Bench, measure
 from fmuloop.parallel.pool import Settings, open_pool
 from fmuloop.parallel.survey import Survey, expand, survey
 from fmuloop.progress import progress_bar
-from fmuloop.results.folder import load_summary, locked, new_result, save_summary
-from fmuloop.results.summary import Summary
+from fmuloop.results.folder import locked, new_result, save_summary
 from fmuloop.sweep.axes import read_axes
 from fmuloop.sweep.design import Design, SweepTable
 from fmuloop.sweep.journal import FOLDER, Journal
-from fmuloop.sweep.setup import given, new_summary, warn_of_ignored
+from fmuloop.sweep.setup import given, load_result, new_summary, warn_of_ignored
 from fmuloop.sweep.table import CASES, SweepSummary, describe_columns, is_intact, read_cases, write_cases
 from fmuloop.sweep.toml_text import as_text, inline
 
@@ -38,16 +37,13 @@ log = logging.getLogger("fmuloop")
 class Sweep:
     """A finished sweep."""
 
-    def __init__(self, directory: Path, summary: Summary) -> None:
-        self.directory, self.summary = directory, summary
-        self.counts = SweepSummary.model_validate(summary.sweep)
+    def __init__(self, directory: Path) -> None:
+        self.directory = directory
+        self.summary, self.counts = load_result(directory, "sweep", SweepSummary)
 
     @classmethod
     def load(cls, directory: str | Path) -> Self:
-        summary = load_summary(Path(directory))
-        if summary.kind != "sweep":
-            raise InputError(f"{directory}: this holds no sweep. Give the folder that a sweep wrote.")
-        return cls(Path(directory), summary)
+        return cls(Path(directory))
 
     @cached_property
     def cases(self) -> "pd.DataFrame":
@@ -167,10 +163,10 @@ class _SweepRun:
             if fresh or not self._is_finished(directory):
                 self._run_into(directory, fresh)
         if self.how.report:
-            from fmuloop.sweep.report import write_sweep_report
+            from fmuloop.sweep.report import sweep_page
 
             with locked(directory):
-                write_sweep_report(directory)
+                sweep_page(directory).write()
         return Sweep.load(directory)
 
     def _is_finished(self, directory: Path) -> bool:

@@ -99,14 +99,20 @@ def _envelope(axis: Varied, metric: str, label: str, shade: str, cases: pd.DataF
 
 
 def heat_maps(cases: Cases) -> Iterator[Figure]:
-    """Over the two axes of the grid that have the most values."""
+    """Over the two axes of the grid that have the most values; again for each of a few values of a third."""
     grid = [axis for axis in cases.varied if not axis.is_drawn and cases.table[axis.name].nunique() > 1]
     if len(grid) < 2:
         return
-    across, up, *_ = sorted(grid, key=lambda axis: -cases.table[axis.name].nunique())
+    across, up, *others = sorted(grid, key=lambda axis: -cases.table[axis.name].nunique())
     caption = f"The metrics over {cases.label(across.name)} and {cases.label(up.name)}"
-    rest = ": the median over the other values" if len(cases.varied) > 2 else ""
-    for label, _, own in cases.variants():
+    sheets = [(label, own) for label, _, own in cases.variants()]
+    splits = len(sheets) == len(others) == 1 and cases.table[others[0].name].nunique() <= MOST_LINES
+    if splits:
+        sheets = [
+            (cases.setting(others[0], value), own) for value, own in cases.table.groupby(others[0].name)
+        ]
+    rest = ": the median over the other values" if len(cases.varied) > 2 + splits else ""
+    for label, own in sheets:
         panels = []
         for metric in cases.metrics:
             cells = _grouped(own, metric.name, up, across).median().unstack()

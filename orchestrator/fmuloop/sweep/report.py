@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from fmuloop.report.document import Block, Cell, Code, Section, Table, Text, Verdict, write_page
+from fmuloop.report.document import Block, Cell, Code, Page, Section, Table, Text, Verdict
 from fmuloop.report.page import appendix
 from fmuloop.report.wording import counted, listing, number, unit_symbol
-from fmuloop.results.folder import load_summary
 from fmuloop.sweep.figures import Cases, curves, heat_maps, histograms
 from fmuloop.sweep.naming import labeller
+from fmuloop.sweep.setup import load_result
 from fmuloop.sweep.table import Measured, SweepSummary, Varied, read_cases
 
 WORST_CASES, MOST_FAILURES_LISTED, MOST_VALUES_LISTED = 3, 20, 8
@@ -21,9 +21,8 @@ Row = list[str | Cell]
 Label = Callable[[str], str]
 
 
-def write_sweep_report(directory: Path) -> Path:
-    summary = load_summary(directory)
-    sweep = SweepSummary.model_validate(summary.sweep)
+def sweep_page(directory: Path) -> Page:
+    summary, sweep = load_result(directory, "sweep", SweepSummary)
     table = read_cases(directory, sweep)
     table = table.assign(**{key: "" for key in ("scenario", "variant") if key not in table})
     label = labeller(summary, [axis.name for axis in sweep.varied])
@@ -39,7 +38,7 @@ def write_sweep_report(directory: Path) -> Path:
     if sweep.failed:
         sections.append(Section("Failed cases", [_failures(table, sweep, label)]))
     subtitle = f"Sweep of {counted(sweep.cases, 'case')}"
-    return write_page(directory, summary.title, [*sections, appendix(summary)], subtitle)
+    return Page(directory, summary.title, [*sections, appendix(summary)], subtitle)
 
 
 def _broken_checks(sweep: SweepSummary) -> Iterator[str]:

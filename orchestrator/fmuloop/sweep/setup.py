@@ -6,10 +6,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from pydantic import ValidationError
+
+from fmuloop.description.experiment import Model
+from fmuloop.errors import InputError
 from fmuloop.parallel.bench import Bench
 from fmuloop.parallel.pool import Settings
 from fmuloop.parallel.survey import Survey
-from fmuloop.results.folder import locked, new_result
+from fmuloop.report.document import Page
+from fmuloop.results.folder import load_summary, locked, new_result
 from fmuloop.results.summary import Summary
 from fmuloop.running.batch import versions
 from fmuloop.sweep.axes import Axis
@@ -24,6 +29,15 @@ def new_summary(kind: str, bench: Bench, survey: Survey, settings: Settings) -> 
     summary = bench.experiment.summary(bench.set, bench.fidelity)
     known = {"kind": kind, "command": settings.command, "versions": dict(versions())}
     return summary.model_copy(update=known | {"hashes": summary.hashes | survey.hashes})
+
+
+def load_result(directory: Path, kind: str, record: type[Model]) -> tuple[Summary, Model]:
+    """A folder's summary, and the part of it that belongs to its kind."""
+    summary = load_summary(directory)
+    try:
+        return summary, record.model_validate(getattr(summary, kind))
+    except ValidationError:
+        raise InputError(f"{directory}: this holds no result of fmuloop {kind}, or a damaged one.") from None
 
 
 def warn_of_ignored(axes: Iterable[Axis], survey: Survey) -> None:
@@ -46,7 +60,7 @@ def warn_of_ignored(axes: Iterable[Axis], survey: Survey) -> None:
 
 @contextmanager
 def result_folder(
-    out: str | Path | None, names: list[str], report: Callable[[Path], object] | None
+    out: str | Path | None, names: list[str], report: Callable[[Path], Page] | None
 ) -> Iterator[Path | None]:
     """As `new_result`, if there is a folder. The report comes after, so that it cannot cost the result."""
     if out is None:
@@ -56,4 +70,4 @@ def result_folder(
         yield staging
     if report:
         with locked(Path(out)):
-            report(Path(out))
+            report(Path(out)).write()

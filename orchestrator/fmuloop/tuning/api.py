@@ -24,7 +24,7 @@ from fmuloop.sweep.spreadsheet import write_csv
 from fmuloop.sweep.toml_text import inline, key_text
 from fmuloop.tuning.goal import TuneTable
 from fmuloop.tuning.record import TRIALS, VARIANTS, TunedVariant, TuningSummary
-from fmuloop.tuning.report import write_tuning_report
+from fmuloop.tuning.report import tuning_page
 from fmuloop.tuning.tuner import Tuner, overrides_of, values_at
 
 
@@ -101,7 +101,7 @@ def tune(
             Tuner(bench, table, own, [each for each in layouts if each.choice.variant == name], tuned_on)
             for name, own in axes.items()
         ]
-    with result_folder(out, [TRIALS, VARIANTS], write_tuning_report if how.report else None) as staging:
+    with result_folder(out, [TRIALS, VARIANTS], tuning_page if how.report else None) as staging:
         with open_pool(bench, found, how) as pool:
             results = _run(tuners, pool)
         record = TuningSummary(

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from fmuloop.report.document import Cell, Code, Section, Table, Text, Verdict, write_page
+from fmuloop.report.document import Cell, Code, Page, Section, Table, Text, Verdict
 from fmuloop.report.figure import Figure, Line, Panel, colour
 from fmuloop.report.page import appendix
 from fmuloop.report.tables import limit_text, value_text
 from fmuloop.report.wording import axis_label, listing, number, unit_symbol
-from fmuloop.results.folder import load_summary
 from fmuloop.results.summary import Measurement
 from fmuloop.sweep.naming import labeller
+from fmuloop.sweep.setup import load_result
 from fmuloop.tuning.goal import Score
 from fmuloop.tuning.record import TuningSummary
 
@@ -18,9 +18,8 @@ Row = list[str | Cell]
 Label = Callable[[str], str]
 
 
-def write_tuning_report(directory: Path) -> Path:
-    summary = load_summary(directory)
-    tuning = TuningSummary.model_validate(summary.tune)
+def tuning_page(directory: Path) -> Page:
+    summary, tuning = load_result(directory, "tune", TuningSummary)
     label = labeller(summary, dict.fromkeys(value.path for each in tuning.variants for value in each.values))
     text = (summary.experiment.get("report") or {}).get("text", "")
     terms = " + ".join(
@@ -44,7 +43,7 @@ def write_tuning_report(directory: Path) -> Path:
         Section("The search", list(_progress(tuning, label))),
         appendix(summary),
     ]
-    return write_page(directory, summary.title, [each for each in sections if each.blocks], "Tuning")
+    return Page(directory, summary.title, [each for each in sections if each.blocks], "Tuning")
 
 
 def verdict(tuning: TuningSummary, label: Label) -> Verdict:

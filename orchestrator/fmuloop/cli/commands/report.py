@@ -1,13 +1,18 @@
+import pkgutil
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
-from fmuloop.errors import InputError
+_PAGES = {
+    "sweep": "fmuloop.sweep.report:sweep_page",
+    "tune": "fmuloop.tuning.report:tuning_page",
+    "bode": "fmuloop.frequency.report:bode_page",
+}
 
 
 def report(
-    directory: Annotated[Path, typer.Argument(help="A folder that run, compare or sweep wrote.")],
+    directory: Annotated[Path, typer.Argument(help="A folder that run, compare, sweep, tune or bode wrote.")],
     figures: Annotated[
         Literal["svg", "pdf", "png"] | None, typer.Option(help="Also save the figures, in this format.")
     ] = None,
@@ -17,12 +22,13 @@ def report(
 
     kind = load_summary(directory).kind
     with locked(directory):
-        if kind == "sweep":
-            from fmuloop.sweep.report import write_sweep_report
-
+        if kind in _PAGES:
+            page = pkgutil.resolve_name(_PAGES[kind])(directory)
+            print(page.write())
             if figures:
-                raise InputError("--figures applies to the results of run and compare.")
-            print(write_sweep_report(directory))
+                from fmuloop.report.static import save
+
+                print(*save(directory, page.figures(), figures), sep="\n")
             return
 
         from fmuloop.report.page import write_report
