@@ -161,7 +161,11 @@ def _split(text: str) -> tuple[float, str]:
 def _period_advice(number: float, source: str, target: str) -> str:
     if target != "s" or not re.fullmatch("[mkMG]?Hz", _ALIASES.get(source, source)) or number <= 0:
         return ""
-    return f' A time is needed here: write the period, "{1 / (number * _resolve(source).gain):.12g} s".'
+    period = 1 / (number * _resolve(source).gain)
+    return (
+        f' A time is needed here: write the period, "{period:.12g} s", or for a filter with that corner '
+        f'its time constant, "{period / math.tau:.4g} s".'
+    )
 
 
 def _resolve(unit: str) -> _Unit:

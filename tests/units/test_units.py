@@ -76,6 +76,7 @@ def test_decimal_prefixes_leave_no_rounding_error():
         ("1,5 mH", "H", "decimal point"),
         ("1 000 V", "V", "thousands"),
         ("10 kHz", "s", 'write the period, "0.0001 s"'),
+        ("100 Hz", "s", 'time constant, "0.001592 s"'),
         ("50 Hz", "1/s", "2π"),
         ("3000 rpm", "s-1", "2π"),
         ("4 V/Hz", "Wb", "2π"),

@@ -14,6 +14,7 @@ import numpy as np
 
 from fmuloop.blocks.fields import DTYPES, NUMBER_TYPES, Field, Role, choice_codes
 from fmuloop.blocks.instances import attributes, fields_of, is_block, notes, values_of
+from fmuloop.blocks.sharing import shared_arrays
 from fmuloop.errors import InputError
 
 WORD = 8
@@ -110,6 +111,7 @@ class Memory:
         self.blocks: dict[str, Any] = {}
         self._arrays: list[tuple[Placed, Any]] = []
         self._items: list[tuple[Placed, Any]] = []
+        self._shared = shared_arrays(block)
         self.record = self._place_block(block, "", HEADER_BYTES)
         self._arrays.sort(key=lambda entry: entry[1].nbytes)
         sizes = [-(-array.nbytes // WORD) * WORD for _, array in self._arrays]
@@ -151,7 +153,8 @@ class Memory:
         if kind in NUMBER_TYPES and (kind is not int or abs(value) < 2**63):
             return Number(NUMBER_TYPES[kind])
         if kind is np.ndarray and value.ndim and value.dtype in DTYPES.values():
-            return Elements(NUMBER_TYPES[value.dtype.type], value.ndim)
+            elements = Elements(NUMBER_TYPES[value.dtype.type], value.ndim)
+            return Constant(value) if id(value) in self._shared else elements
         if is_block(value):
             return self._place_block(value, f"{path}.", start)
         if kind in (tuple, list) and value and (len(value) <= LONGEST_SEQUENCE or is_block(value[0])):

@@ -16,6 +16,7 @@ from fmuloop.blocks.api import Block
 from fmuloop.blocks.dependencies import Dependencies
 from fmuloop.blocks.fields import label
 from fmuloop.blocks.layout import BlockVariable, Memory
+from fmuloop.blocks.slips import refuse_slips
 from fmuloop.blocks.tracebacks import NotCompilableError, describe, quote
 from fmuloop.errors import InputError
 from fmuloop.files import cache_root, cached, digest, replacing
@@ -55,6 +56,7 @@ class BlockProgram:
         self.block_class = block_class
         self._title = f"{name} ({block_class.__name__})"
         self.memory = Memory(instances.create(block_class, parameters, sample_time))
+        refuse_slips(self.memory, self._dependencies.functions)
         self.address = self.memory.address
         self.engine: Literal["compiled", "python"] = "compiled"
         self._interpreter: interpreter.Interpreter | None = None
