@@ -84,7 +84,7 @@ def torques(experiment, **choice):
             'Gain"\nsample_time = 3.14159e-3',
             r"brake.sample_time: .*fits no common tick.*such as 0.003",
         ),
-        ('Gain"', 'Gain"\ndelay = 0.5', r"controllers.brake.delay: expected a valid integer"),
+        ('Gain"', 'Gain"\ndelay = 0.5', r"controllers.brake.delay: a delay is a whole number of samples"),
         ("0.002", "1e9", r"stop_time: .*limit"),
         ("0.002", "1e6", r"stop_time: .*limit"),
         ("0.002", "0", r"stop_time: 0 s is not after the start"),
@@ -97,6 +97,9 @@ def torques(experiment, **choice):
         ("reference = {", "motor = {", r"plants.motor has this name already"),
         ("title", 'record = ["motor.sped"]\ntitle', r'record: .*Did you mean "speed"'),
         ("title", "format_version = 2\ntitle", r"needs a newer fmuloop"),
+        ("= 0.002", "=\xa00.002", r"(?s)line 2: .*no-break space"),
+        ("Rs = 0.2", "Rs = true", r"parameters.Rs: expected a finite number"),
+        ('= "reference"', "= 3", r"connections.brake.speed: .*under \[signals\]"),
         ("control.py", "lib\\control.py", r"(?s)line 10: .*Windows path"),
     ],
 )

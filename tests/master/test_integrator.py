@@ -101,6 +101,29 @@ def test_a_bounce_is_located():
     assert result.signals["p.bounces"].iloc[-1] == 1
 
 
+@pytest.mark.parametrize(("stop_time", "sample_time"), [(1, 0.02), (1, 0.1), (10, 0.1)])
+def test_brief_events_between_distant_samples_are_seen(stop_time, sample_time):
+    def capacitor(time, v):
+        return 1000 * (np.maximum(325 * np.sin(100 * np.pi * time) - v, 0) / 0.1 - v / 1000)
+
+    settled = solve_ivp(capacitor, (0, 0.1), [0], max_step=5e-5, rtol=1e-9).y[0, -1]
+    signals = driven(plant("Rectifier"), stop_time, sample_time).run().signals.loc[0.1:]
+    assert signals["p.v"].to_numpy() == pytest.approx(settled, rel=1e-5)
+    assert signals["p.balanced"].to_numpy() == pytest.approx(3)
+
+
+def test_a_delay_in_the_plant_keeps_a_fine_history():
+    late = driven(plant("Rectifier"), 1, 0.1).run().signals["p.late"].loc[0.1:]
+    assert late.to_numpy() == pytest.approx(np.sin(20 * (late.index - 0.0333)), abs=1e-5)
+
+
+def test_a_state_that_is_an_output_takes_a_start_value():
+    signals = driven(plant(lag=7, angle="90 deg")).run().signals
+    assert signals[["p.lag", "p.angle"]].iloc[-1].tolist() == pytest.approx(
+        [0.25 + 6.75 / math.e, math.pi / 2]
+    )
+
+
 def test_an_edge_inside_a_sample_is_located():
     signals = driven(plant("Events", duty=0.3), 0.01, 1e-4).run().signals
     assert signals["p.pulse_area"].iloc[-1] == pytest.approx(0.003, rel=1e-5)

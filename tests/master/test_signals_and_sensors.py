@@ -61,6 +61,17 @@ def test_a_csv_column_is_converted_to_its_targets_unit(tmp_path, interpolation, 
     assert signals["p.speed"].tolist() == pytest.approx(np.array(rpm) * math.pi / 30)
 
 
+def test_each_port_gets_a_signal_in_its_own_unit_whatever_else_it_drives():
+    document = driven(plant(), inputs={"speed": "50 Hz"}).document
+    signals = Experiment(document, connections={"p.speed": "speed", "p.u": "speed"}).run().signals
+    assert signals[["p.speed", "p.u"]].iloc[0].tolist() == pytest.approx([100 * math.pi, 50])
+
+
+def test_a_step_that_no_sample_sees_is_pointed_out(caplog):
+    sampled({"steps": [[0.0025, 1], [0.0028, 0], [0.004, 1], [0.005, 0]]})
+    assert [message[:44] for message in caplog.messages] == ["signals.s: the step at 0.0025 s never acts, "]
+
+
 def test_fractions_cannot_drive_an_integer():
     with pytest.raises(InputError, match=r"connections\.p\.n: it takes an integer"):
         driven(plant("Events"), inputs={"n": 2.5}).run()

@@ -11,7 +11,14 @@ PLANT_SOURCES = ("model", "fmu", "modelica")
 CONTROLLER_SOURCES = ("block", "fmu")
 MOST_DELAY = 1_000_000
 
-Delay = Annotated[int, Field(ge=0, le=MOST_DELAY)]
+
+def _whole_samples(delay: Any) -> Any:
+    if isinstance(delay, str) or (isinstance(delay, float) and delay % 1):
+        raise ValueError(f"a delay is a whole number of samples, such as 1, but this is {delay!r}.")
+    return delay
+
+
+Delay = Annotated[int, BeforeValidator(_whole_samples), Field(ge=0, le=MOST_DELAY)]
 Interface = Literal["model_exchange", "co_simulation"]
 # The duty port that a user connects, and the FMU's input for it: one gate, or an upper and a lower one.
 Gates = Annotated[

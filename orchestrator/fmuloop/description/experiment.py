@@ -21,6 +21,10 @@ Model = TypeVar("Model", bound=BaseModel)
 def _one_source(source: Any) -> Any:
     if isinstance(source, list):
         raise ValueError("this input is driven twice, but can have only one source. Keep one.")
+    if isinstance(source, int | float):
+        raise ValueError(
+            f"a source is a name. Put the number under [signals], as in level = {source}, and name that."
+        )
     return source
 
 

@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+import unicodedata
 from pathlib import Path
 from typing import Any
 
@@ -99,6 +100,10 @@ def _explain(error: tomllib.TOMLDecodeError, lines: list[str]) -> str:
         advice = "Write a Windows path with / or between single quotes."
     elif re.search(r"[“”‘’]", line):
         advice = 'Use plain quotes ("), not typographic ones.'
+    elif odd := re.search(
+        "[\xa0\u2000-\u200b\u202f\u2212\u3000\uff01-\uff5e]", re.sub(r'"[^"]*"|#.*', "", line)
+    ):
+        advice = f"It has a {unicodedata.name(odd[0]).lower()}. Type the plain character."
     elif re.search(r"=\s*-?\d+,\d", line):
         advice = "Write a decimal point, not a comma."
     else:

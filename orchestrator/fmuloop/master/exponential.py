@@ -95,14 +95,14 @@ def _build_ladder(fmu: Fmu) -> None:
             target[row], ladder.slope[row] = 0.0, 1.0 if row == column else 0.0
         _add_series(solver, step, 0.0, target)
     for rung in range(ladder.height - 1, 0, -1):
-        # Φ(2h) = 2 Φ(h) + A Φ(h) Φ(h)
+        # Φ(2h) = 2 Φ(h) + Φ(h) A Φ(h). In any other order, rounding grows with the stiffness at every rung.
         for column in range(count):
             source = ladder.rungs[(rung * count + column) * count :]
             target = ladder.rungs[((rung - 1) * count + column) * count :]
-            _rung_times(ladder, rung, source, ladder.term)
             for row in range(count):
-                target[row] = 2 * source[row]
-            _add_jacobian_times(ladder, 1.0, ladder.term, target)
+                ladder.term[row] = 2.0 if row == column else 0.0
+            _add_jacobian_times(ladder, 1.0, source, ladder.term)
+            _rung_times(ladder, rung, ladder.term, target)
 
 
 @kernel

@@ -19,6 +19,7 @@ from fmuloop.native.kernels import inlined, kernel
 
 MOST_STEPS_IN_A_SPAN = 2_000_000
 MOST_CROWDED_EVENTS = 2000
+MOST_LOOKS_BETWEEN_EVENTS = 100
 
 
 @kernel
@@ -57,9 +58,11 @@ def _complete_step(fmu: Fmu) -> None:
 
 @kernel
 def _handle_inner_event(fmu: Fmu, span: float) -> None:
-    crowded = fmu.time - fmu.last_event_time < 1e-6 * span
-    fmu.crowded_events = fmu.crowded_events + 1 if crowded else 0
-    fmu.last_event_time = fmu.time
+    gap = fmu.time - fmu.last_event_time
+    fmu.crowded_events = fmu.crowded_events + 1 if gap < 1e-6 * span else 0
+    short, long = min(gap, fmu.last_event_gap), max(gap, fmu.last_event_gap)
+    fmu.solver.event_step = max(0.7 * short, long / MOST_LOOKS_BETWEEN_EVENTS if long < math.inf else 0.0)
+    fmu.last_event_time, fmu.last_event_gap = fmu.time, gap
     if fmu.crowded_events > MOST_CROWDED_EVENTS:
         halt(fmu.monitor, Fault.CHATTER, 0, fmu.time)
     handle_event(fmu)
@@ -81,9 +84,14 @@ def _attempt_part(fmu: Fmu, target: float, span: float, is_sampled: bool) -> Non
     is_opening = solver.method.diagonal != 0 and fmu.time == solver.span_start
     if is_opening:
         solver.step = min(solver.step, solver.opening_step)
-    is_limited = solver.step < target - fmu.time
+    step = solver.step
+    if len(solver.indicators):
+        # Smooth states allow steps in which a diode would conduct and block again unseen.
+        quiet = fmu.time - fmu.last_event_time
+        step = min(step, max(solver.event_step, quiet / MOST_LOOKS_BETWEEN_EVENTS, 1e-6 * span))
+    is_limited = step < (target - fmu.time) * (1 - 1e-9)
     if is_limited:
-        end = fmu.time + (target - fmu.time) / math.ceil((target - fmu.time) / solver.step)
+        end = fmu.time + (target - fmu.time) / math.ceil((target - fmu.time) / step * (1 - 1e-9))
     is_sampled &= not is_limited
     error = attempt(fmu, end, not is_limited, is_sampled)
     if is_limited or error > 1:

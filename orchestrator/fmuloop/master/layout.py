@@ -158,6 +158,7 @@ class Ladder(Struct):
 class Solver(Struct):
     tolerance: float
     max_step: float
+    event_step: float  # the longest step that would not pass over events as close as the last ones
     step: float
     states: Floats
     trial: Floats
@@ -248,6 +249,7 @@ class Fmu(Struct):
     terminated: bool
     next_event_time: float
     last_event_time: float
+    last_event_gap: float
     events: int
     crowded_events: int
     solver: Solver

@@ -8,6 +8,7 @@ from fmuloop.master.newton import solve, solve_stage, update_jacobian
 from fmuloop.native.kernels import inlined, kernel
 from fmuloop.native.structs import Floats
 
+IMPLICIT_CAUTION = 4.0  # the implicit pair's estimate leaves less margin than the explicit ones'
 FAST_MODE_FACTOR = 16  # what is really left of a very fast mode, over the once-filtered estimate
 
 
@@ -86,7 +87,7 @@ def attempt(fmu: Fmu, end: float, is_last: bool, is_sampled: bool) -> float:
         _filter_errors(solver, is_last)
         if not evaluate(fmu, end, solver.trial, solver.slopes[last * len(solver.states) :], is_sampled):
             return math.inf
-    return _relative_error(solver)
+    return _relative_error(solver) * (IMPLICIT_CAUTION if method.diagonal else 1.0)
 
 
 @inlined

@@ -9,6 +9,7 @@ from fmuloop.master.layout import Fault, Monitor
 from fmuloop.system.component import Component, Terminal
 from fmuloop.system.controllers import BlockComponent
 from fmuloop.system.fmu_component import FmuComponent
+from fmuloop.system.fmu_ports import OUTPUT_STATE_PREFIX
 from fmuloop.system.fmu_structs import state_names
 
 MOST_LINES_QUOTED = 6
@@ -34,7 +35,7 @@ def meaningful(lines: Iterable[str]) -> list[str]:
             )
             line = "" if is_chatter else line[prefix.end() :]
         if line.strip():
-            kept.append(line.strip())
+            kept.append(line.strip().replace("$outputAlias_", ""))
     return kept
 
 
@@ -77,7 +78,7 @@ def _explain_stall(monitor: Monitor, plant: FmuComponent, when: str, said: str) 
     has_escaped = bool(len(values)) and np.abs(values).max() > ESCAPED
     index = int(np.abs(values).argmax()) if has_escaped else monitor.fault_detail
     state = f"{plant.name}.{state_names(plant.instance, plant.layout)[index]}" if index >= 0 else ""
-    state = state.replace("_D_outputAlias_", "")  # OpenModelica's name for a state that is an output
+    state = state.replace(OUTPUT_STATE_PREFIX, "")
     if has_escaped:
         return f"{state} diverged {when}, having reached {values[index]:.4g}. {DIVERGED}"
     if monitor.fault == Fault.TOO_MANY_STEPS:

@@ -13,7 +13,7 @@ from fmuloop.system.component import FLOAT, Component, Kind, Port, make_link
 from fmuloop.system.fmu_ports import resolve_parameters, start_values
 from fmuloop.system.fmu_structs import Buffers, functions_of, indicator_count, state_names
 from fmuloop.system.plants import MODULATOR_KEYS, FmuChoice, Pwm
-from fmuloop.system.solvers import make_solver
+from fmuloop.system.solvers import longest_blind_step, make_solver
 from fmuloop.system.timebase import Timebase
 from fmuloop.units import convert
 
@@ -125,11 +125,17 @@ class FmuComponent(Component):
     def load(self, index: int, monitor: Monitor, timebase: Timebase, tolerance: float, base: float) -> None:
         """Load the binary and build the master's view of it. `base` is the experiment's sample time."""
         instance = self.instance = FmuInstance(self.model, self.interface, self.name, monitor)
+        functions, indicators = functions_of(instance), indicator_count(instance, self.layout)
+        max_step = self.max_step
+        if max_step == math.inf and (
+            indicators or (self.model.is_from_openmodelica and functions.completed_step)
+        ):
+            max_step = longest_blind_step(timebase.time(timebase.stop_tick) - timebase.start, tolerance)
         solver = make_solver(
             [abs(self.layout.variables[name].nominal or 1.0) for name in state_names(instance, self.layout)],
-            indicator_count(instance, self.layout),
+            indicators,
             tolerance=tolerance,
-            max_step=self.max_step,
+            max_step=max_step,
             start=timebase.start,
             sample_time=self.sample_time or base,
             ignores_time=self.choice.is_library,
@@ -137,7 +143,7 @@ class FmuComponent(Component):
         self.struct = Fmu(
             monitor=monitor,
             index=index,
-            functions=functions_of(instance),
+            functions=functions,
             is_fmi3=self.model.is_fmi3,
             survives_errors=self.model.is_from_openmodelica,
             sums_its_time=self.model.is_from_openmodelica,
@@ -151,6 +157,7 @@ class FmuComponent(Component):
             reacts_to_inputs=self._reacts_to_inputs(has_indicators=len(solver.indicators) > 0),
             next_event_time=math.inf,
             last_event_time=-math.inf,
+            last_event_gap=math.inf,
             solver=solver,
         )
         if pwm := self.choice.pwm:

@@ -4,6 +4,7 @@ import functools
 import math
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from fmuloop.fmu.model import FmuModel
 from fmuloop.fmu.variables import Variable
 from fmuloop.system.component import Port, Role
 
+OUTPUT_STATE_PREFIX = "_D_outputAlias_"  # OpenModelica moves a state that is an output to this name
 MOST_ELEMENTS = 10**6
 
 _ROLES: dict[str, Role] = {
@@ -78,7 +80,10 @@ def resolve_parameters(
     values: dict[Variable, list[Any]] = {}
     for name, value in parameters.items():
         with located(f"{where}.{name}"):
-            if variable := model.variables.get(name):
+            if (state := model.variables.get(OUTPUT_STATE_PREFIX + name)) and name in model.variables:
+                state = replace(state, name=name, unit=model.variables[name].unit)
+                values[state] = state.checked(value)
+            elif variable := model.variables.get(name):
                 values[variable] = variable.checked(value, layout.shapes[variable])
             elif variable := layout.variables.get(name):
                 current = values.setdefault(variable, start_values(variable, layout))

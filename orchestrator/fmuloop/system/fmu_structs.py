@@ -86,7 +86,9 @@ def state_names(instance: FmuInstance, layout: Layout) -> list[str]:
         return []
     model = instance.model
     states = (each.variable.derivative or each.variable for each in model.description.derivatives)
-    return [name for state in states for name in layout.elements[model.variables[state.name]]]
+    # omc lists a derivative twice if an initial equation names it.
+    names = (name for state in states for name in layout.elements[model.variables[state.name]])
+    return list(dict.fromkeys(names))
 
 
 def indicator_count(instance: FmuInstance, layout: Layout) -> int:

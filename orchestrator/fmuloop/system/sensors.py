@@ -77,4 +77,6 @@ def _parameters(table: components.Sensor, unit: str) -> Iterator[tuple[str, floa
                 continue
             yield from (("encoder_step", gain * math.tau / table.encoder), ("counts_speed", si_unit != "rad"))
             return
-        raise InputError(f'encoder: it measures an angle or a speed, but the unit here is "{unit}".')
+        raise InputError(
+            f'encoder: it measures an angle or a speed, but the unit here is "{unit}". Give the input a unit.'
+        )

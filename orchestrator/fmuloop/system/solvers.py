@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from fmuloop.description.experiment import DEFAULT_TOLERANCE
 from fmuloop.errors import InputError
 from fmuloop.master.layout import NEVER, Ladder, Newton, Solver
 from fmuloop.master.tableaus import new_methods
@@ -14,6 +15,12 @@ FIRST_STEP = 1e-3  # of the sample time: a long first step could pass over a who
 # A state's error is judged against its own peak so far, but never against less than this share of its
 # nominal value. A nominal of 1 is only the default and says nothing of the state's size.
 DECLARED_NOMINAL_SHARE, DEFAULT_NOMINAL_SHARE = 1e-1, 1e-9
+LOOKS_A_RUN = 10_000  # at the default tolerance
+
+
+def longest_blind_step(duration: float, tolerance: float) -> float:
+    """For a plant whose error control cannot see everything: short events, or the history of a delay."""
+    return float(duration / LOOKS_A_RUN * (tolerance / DEFAULT_TOLERANCE) ** (1 / 3))
 
 
 def make_solver(
@@ -32,7 +39,7 @@ def make_solver(
             f'it has {count} states, and the limit is {MOST_STATES}. Set interface = "co_simulation".'
         )
     # An exact step may span many oscillations, and so pass over a pair of zero crossings.
-    may_step_exactly = 0 < count <= MOST_STATES_STEPPED_EXACTLY and not indicators and max_step == math.inf
+    may_step_exactly = 0 < count <= MOST_STATES_STEPPED_EXACTLY and not indicators and max_step > sample_time
     # On a large plant its set-up is worth a trial only once the run has proved long.
     methods = new_methods(count // 16 if may_step_exactly else NEVER)
     entries = count * count if may_step_exactly else 0
@@ -58,6 +65,7 @@ def make_solver(
         max_step=max_step,
         step=min(FIRST_STEP * sample_time if count else math.inf, max_step),
         opening_step=math.inf,
+        event_step=math.inf,
         **dict(zip(("states", "trial", "errors", "step_end"), np.zeros((4, count)), strict=True)),
         slopes=np.zeros(count * max(method.stages for method in methods)),
         sizes=[each * (DEFAULT_NOMINAL_SHARE if each == 1 else DECLARED_NOMINAL_SHARE) for each in nominals],

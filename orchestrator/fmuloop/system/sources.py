@@ -1,5 +1,6 @@
 """Signals: from their description to the terms that the master adds up."""
 
+import logging
 import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -35,6 +36,7 @@ class SignalComponent(Component):
         self.struct = Signal()
         self.addresses = {"": self.struct.address_of("value")}
         self.carries_unit = False
+        self._written_to_si = 1.0  # beyond what its own unit takes: 1/2π where hertz became rad/s
         self.jumps: list[float] = []
 
     @property
@@ -53,13 +55,16 @@ class SignalComponent(Component):
             elif term.file:
                 terms.append(self._file(directory / term.file, term))
             else:
-                terms.append(self._table(term))
+                terms.append(self._table(term, span))
         self.struct.terms = terms
 
     def conversion_to(self, unit: str) -> tuple[float, float]:
         if not self.carries_unit:
             return 1.0, 0.0
-        return conversion(self.unit, unit) if unit else to_si(self.unit)
+        if unit:
+            return conversion(self.unit, unit)
+        gain, offset = to_si(self.unit)
+        return gain * self._written_to_si, offset
 
     def takes_whole_values(self) -> bool:
         steps_are_whole = (
@@ -74,10 +79,12 @@ class SignalComponent(Component):
         if term.unit and not isinstance(value, str):
             value = f"{value!r} {term.unit}"
         self.carries_unit |= isinstance(value, str)
+        if isinstance(value, str) and (own := convert_difference(value, self.unit)):
+            self._written_to_si = convert_difference(value, "") / own / to_si(self.unit)[0]
         to_unit: Callable[[Quantity, str], float] = convert_difference if is_difference else convert
         return to_unit(value, self.unit)
 
-    def _table(self, term: SignalTerm) -> Term:
+    def _table(self, term: SignalTerm, span: Span) -> Term:
         points = term.steps or term.ramp or []
         times = [convert(time, "s") for time, _ in points]
         values = [self._amount(value, term) for _, value in points]
@@ -88,6 +95,14 @@ class SignalComponent(Component):
             )
         if term.ramp:
             return Term(shape=Shape.LINEAR_TABLE, times=times, values=values)
+        instants = np.ceil((np.array(times) - span.start) / span.shortest_sample_time - 1e-6)
+        if len(
+            unseen := np.flatnonzero((np.diff(instants) == 0) & (np.diff(times) > 0) & (instants[1:] > 0))
+        ):
+            logging.getLogger("fmuloop").warning(
+                f"signals.{self.name}: the step at {times[unseen[0]]:g} s never acts, as another comes "
+                "before the next sample. Shorten sample_time to see it."
+            )
         times, values = [-math.inf, *times], [0.0, *values]
         self.jumps += [times[row + 1] for row in np.flatnonzero(np.diff(values))[:MOST_EVENTS_LISTED]]
         return Term(shape=Shape.HELD_TABLE, times=times, values=values)
@@ -99,6 +114,8 @@ class SignalComponent(Component):
         samples = read_column(path, str(term.column), **options)
         self.carries_unit |= bool(samples.unit)
         gain, offset = conversion(samples.unit, self.unit) if self.unit else to_si(samples.unit)
+        if samples.unit:
+            self._written_to_si = to_si(samples.unit)[0] / gain / to_si(self.unit)[0]
         shape = Shape.HELD_TABLE if term.interpolation == "hold" else Shape.LINEAR_TABLE
         return Term(shape=shape, times=samples.times, values=samples.values * gain + offset)
 

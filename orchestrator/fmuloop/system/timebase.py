@@ -69,7 +69,8 @@ def fit_timebase(start: float, stop: float, periods: Mapping[str, float]) -> Tim
             near = first * round(period / first) if period > first else first / round(first / period)
             raise InputError(
                 f"{key}: {period:.15g} s fits no common tick with the other sample times ({first_key} is "
-                f"{first:.15g} s). Use a simple multiple or fraction of that, such as {near:.15g}."
+                f"{first:.15g} s). Use a simple multiple or fraction of that, such as {near:.15g}; write a "
+                "third and the like to 13 digits."
             )
     if Timebase(start, tick, 0).tick_at(stop) % 1:
         most = min(SUBDIVISIONS_FOR_STOP, max(1, int(2**50 * tick / Fraction(stop - start))))
