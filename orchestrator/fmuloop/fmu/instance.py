@@ -74,6 +74,8 @@ class FmuInstance:
                 )
             else:
                 self.fmi.instantiate(callbacks=self._fmi2_callbacks())
+                if self.model.is_from_openmodelica:
+                    self.fmi.setDebugLogging(True, ["logStatusError"])  # or it keeps its reasons to itself
         except Exception as error:
             if type(error) is not Exception:  # FMPy's way to say that the FMU returned no instance
                 raise

@@ -77,15 +77,18 @@ class Variable:
             return self.items[value]
         number = convert(value, self.unit) if isinstance(value, str) else value
         is_number = isinstance(number, Real | np.bool_)
-        if not is_number or not math.isfinite(number):
+        if (
+            not is_number
+            or (self.is_float and isinstance(number, bool | np.bool_))
+            or not math.isfinite(number)
+        ):
             raise InputError(f"expected a finite number, but got {value!r}.")
         if not self.is_float and number != int(float(number)) and not isinstance(number, int):
             raise InputError(f"expected a whole number, but got {value!r}.")
         if not self.minimum <= number <= self.maximum:
             side, bound = ("least", self.minimum) if number < self.minimum else ("most", self.maximum)
-            raise InputError(
-                f"{value} is out of range. It must be at {side} {bound:g} {self.unit}".strip() + "."
-            )
+            unit = "" if self.unit in ("", "1") else f" {self.unit}"
+            raise InputError(f"{value} is out of range. It must be at {side} {bound:g}{unit}.")
         if self.items and number not in self.items.values():
             raise InputError(f"{value} is none of its choices. {suggest('', self.items)}")
         return float(number) if self.is_float else int(number)

@@ -75,8 +75,12 @@ def laws_section(study: Study) -> Section:
     for model, users in by_model.items():
         names, runs, parts = zip(*users, strict=True)
         texts = [entry for part in parts for entry in part.documentation.items() if entry[1].strip()]
+        levels = {text: part.fidelity for part in parts for text in part.documentation.values()}
         blocks: list[Block] = []
         for index, (title, text) in enumerate(dict.fromkeys(texts)):
+            if index and levels[text]:
+                # A finer level repeats the equations of the first before it adds its own.
+                title, text = f"At the {levels[text]} level", text.removeprefix(texts[0][1]).strip()
             prose = Text(text.replace("`", ""))
             # A model's own law is always given; one that it inherits or nests is given once.
             if not index or (title, text) not in told:
