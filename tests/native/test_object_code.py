@@ -7,7 +7,7 @@ import numba
 import numpy as np
 import pytest
 
-from fmuloop.native.compiler import NotRelocatableError, compile_entry
+from fmuloop.native.compiler import NotRelocatableError, emit_entry
 from fmuloop.native.loader import imported_symbols, load_entry
 
 POINTER = (numba.types.CPointer(numba.float64),)
@@ -16,6 +16,11 @@ POINTER = (numba.types.CPointer(numba.float64),)
 @pytest.fixture(autouse=True)
 def empty_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("FMULOOP_CACHE", str(tmp_path))
+
+
+def compile_entry(function, argument_types):
+    function.compile(tuple(argument_types))
+    return emit_entry(function.overloads[tuple(argument_types)], generic_cpu=False)
 
 
 def call(address, *values):

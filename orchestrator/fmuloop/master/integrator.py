@@ -20,6 +20,7 @@ from fmuloop.native.kernels import inlined, kernel
 MOST_STEPS_IN_A_SPAN = 2_000_000
 MOST_CROWDED_EVENTS = 2000
 MOST_LOOKS_BETWEEN_EVENTS = 100
+LIGHT_STEP_GROWTH, LIGHT_STEP_SHRINKAGE = 1.002, 0.97
 
 
 @kernel
@@ -106,6 +107,23 @@ def _attempt_part(fmu: Fmu, target: float, span: float, is_sampled: bool) -> Non
 
 
 @inlined
+def _pass_lightly(fmu: Fmu, target: float, is_sampled: bool) -> bool:
+    """Between PWM edges long and short spans alternate, and a short one needs no more than one RK4 step."""
+    solver, length = fmu.solver, target - fmu.time
+    if length > min(solver.light_step, solver.step) or len(solver.indicators):
+        solver.light_step = solver.light_step * LIGHT_STEP_GROWTH or 0.1 / fmu.modulator.frequency
+        return False
+    method, solver.method = solver.method, solver.methods[1]
+    has_passed = attempt(fmu, target, True, is_sampled) <= 1
+    if has_passed:
+        _take(fmu, target, is_sampled)
+    else:
+        solver.light_step *= LIGHT_STEP_SHRINKAGE
+    solver.method = method
+    return has_passed
+
+
+@inlined
 def _step_towards(fmu: Fmu, target: float, span: float, is_sampled: bool) -> None:
     solver = fmu.solver
     if len(solver.states) and not solver.slope_is_current:
@@ -118,7 +136,7 @@ def _step_towards(fmu: Fmu, target: float, span: float, is_sampled: bool) -> Non
         else:
             give_way(solver, fmu.time)
             return
-    else:
+    elif not (fmu.is_modulated and solver.method.has_lighter and _pass_lightly(fmu, target, is_sampled)):
         _attempt_part(fmu, target, span, is_sampled)
     solver.window_attempts += 1
     if solver.window_attempts >= ATTEMPTS_BETWEEN_REVIEWS:

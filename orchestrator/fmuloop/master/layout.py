@@ -121,6 +121,7 @@ class Method(Struct):
     error_weights: Floats
     error_exponent: float
     least_work: float  # of one step
+    has_lighter: bool  # the method before it in the list is cheaper, and serves for its short steps
     steps: int
     next_trial: int
     trial_gap: int
@@ -158,6 +159,7 @@ class Ladder(Struct):
 class Solver(Struct):
     tolerance: float
     max_step: float
+    light_step: float  # up to which a lighter method is worth a try
     event_step: float  # the longest step that would not pass over events as close as the last ones
     step: float
     states: Floats

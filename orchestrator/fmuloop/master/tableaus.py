@@ -16,6 +16,7 @@ class Tableau:
     least_work: float
     """What one step costs at best, in evaluations of the plant."""
     diagonal: float = 0.0
+    has_lighter: bool = False
 
     def method(self) -> Method:
         solution = (*self.rows[-1], self.diagonal)
@@ -27,6 +28,7 @@ class Tableau:
             error_weights=[high - low for high, low in zip(solution, self.embedded, strict=True)],
             error_exponent=-1 / self.order,
             least_work=self.least_work,
+            has_lighter=self.has_lighter,
             trial_gap=1,
         )
 
@@ -53,6 +55,7 @@ DORMAND_PRINCE = Tableau(
     ),
     embedded=(5179 / 57600, 0.0, 7571 / 16695, 393 / 640, -92097 / 339200, 187 / 2100, 1 / 40),
     least_work=6,
+    has_lighter=True,
 )
 
 # L-stable, for stiff plants. Unlike a multistep method it loses nothing when inputs jump every sample.

@@ -1,12 +1,10 @@
 """Turn a Numba function into object code that needs neither Python nor Numba to run."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import llvmlite.binding as llvm
 from llvmlite import ir
-from numba.core.compiler_lock import global_compiler_lock
 
 from fmuloop.native.loader import ENTRY, IMPORTS_MARK, target_machine
 
@@ -17,18 +15,11 @@ class NotRelocatableError(Exception):
     """The code holds an address that means nothing in another process, so it cannot be kept."""
 
 
-def compile_entry(function: Any, argument_types: Sequence[Any], *, generic_cpu: bool = False) -> bytes:
-    """Object code with one C function, `int32 entry(arguments...)`, which returns 0 unless `function` raises.
-
-    `function` is an `njit` dispatcher; its result is dropped.
-    """
-    with global_compiler_lock:
-        function.compile(tuple(argument_types))
-        return emit_entry(function.overloads[tuple(argument_types)], generic_cpu=generic_cpu)
-
-
 def emit_entry(compiled: Any, *, generic_cpu: bool) -> bytes:
-    """The same, from a result of Numba's compiler."""
+    """Object code with one C function, `int32 entry(arguments...)`, which gives 0 unless it raises.
+
+    `compiled` is a result of Numba's compiler. The function's own value is dropped.
+    """
     if compiled.library.has_dynamic_globals:
         raise NotRelocatableError("it uses a ctypes function, or a constant array of over a megabyte")
     module = llvm.parse_assembly(str(_entry_module(compiled)))

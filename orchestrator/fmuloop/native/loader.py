@@ -31,7 +31,7 @@ def load_entry(key: str, build: Callable[[], bytes]) -> int:
 
 
 def imported_symbols(code: bytes) -> list[str]:
-    """The outside symbols that the result of `compile_entry` refers to."""
+    """The outside symbols that the result of `emit_entry` refers to."""
     return code.partition(IMPORTS_MARK)[2].partition(b"\0")[0].decode().split()
 
 
