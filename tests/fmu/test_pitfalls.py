@@ -195,6 +195,7 @@ ENTITIES = '<!DOCTYPE d [<!ENTITY a "aaaa"><!ENTITY b "&a;&a;&a;">]>'
             "XML entities",
         ),
         ({"files": {"modelDescription.xml": description(2).replace('"probe"', '"../probe"')}}, "is no name"),
+        ({"files": {"modelDescription.xml": description(2).replace('guid="0"', "")}}, "no GUID"),
         (
             {"files": {"modelDescription.xml": description(2).replace('stopTime="2"', 'stopTime="two"')}},
             "a number",
@@ -223,6 +224,7 @@ def test_a_broken_or_hostile_archive_is_refused_and_leaves_nothing(tmp_path, mon
     with zipfile.ZipFile(bomb := tmp_path / f"bomb{suffix}", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("zeros", bytes(101 * 10**6))
     cases = {truncated: "not a whole, readable zip", bomb: "zip bomb"}
+    cases[write_zip(tmp_path / f"clash{suffix}", {"a": "a file", "a/b": "in a folder"})] = "not a whole"
     for number, name in enumerate(["../escaped", "..\\escaped", str(tmp_path / "escaped")]):
         cases[write_zip(tmp_path / f"escape{number}{suffix}", {name: "text"})] = "escapes the archive"
     for file, message in cases.items():

@@ -1,5 +1,6 @@
 """Unpacking an FMU or an SSP into the cache: once for each content, and only if that is safe."""
 
+import errno
 import functools
 import lzma
 import shutil
@@ -15,11 +16,9 @@ MOST_BYTES = 8 * 10**9
 MOST_FILES = 100_000
 # Real archives shrink ten times or so; deflate cannot pass about a thousand.
 MOST_RATIO, RATIO_APPLIES_FROM = 100, 10**8
-# What zipfile raises on damage, on encryption, and on one name that is both a file and a folder.
-_DAMAGE = (
-    *(zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, UnicodeDecodeError, RuntimeError),
-    *(FileExistsError, NotADirectoryError, IsADirectoryError),
-)
+_DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, UnicodeError, RuntimeError, OSError)
+# The system's errors that are the archive's fault, unlike a full disk: bad offsets, and impossible names.
+_DAMAGE_NUMBERS = (None, errno.EINVAL, errno.EEXIST, errno.ENOTDIR, errno.EISDIR, errno.ENAMETOOLONG)
 
 
 def unpack(path: Path) -> Path:
@@ -52,6 +51,8 @@ def _extract(path: Path, target: Path) -> None:
                 entry.filename = entry.filename.replace("\\", "/")  # as some Windows tools write them
                 archive.extract(entry, target)
     except _DAMAGE as error:
+        if getattr(error, "errno", None) not in _DAMAGE_NUMBERS:
+            raise
         raise InputError(f"this is not a whole, readable zip archive ({error}). Get a new copy.") from None
 
 

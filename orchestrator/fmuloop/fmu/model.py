@@ -162,12 +162,22 @@ def _read_model(directory: Path) -> FmuModel:
         }
     except Exception as error:  # FMPy raises plain exceptions
         raise InputError(f"its modelDescription.xml cannot be read ({error}). Export it again.") from None
+    if flaw := _flaw(description):
+        raise InputError(f"{flaw}. Export it again.")
+    return FmuModel(directory, description, variables, feedthrough)
+
+
+def _flaw(description: Any) -> str | None:
+    """A breach of the standard that is not harmless."""
+    if description.guid is None:
+        return "its modelDescription.xml has no GUID or instantiation token"
     for interface in filter(None, (description.modelExchange, description.coSimulation)):
         if not re.fullmatch(r"[^/\\]+", interface.modelIdentifier or ""):
-            raise InputError(
-                f"its model identifier {interface.modelIdentifier!r} is no name. Export it again."
-            )
-    return FmuModel(directory, description, variables, feedthrough)
+            return f"its model identifier {interface.modelIdentifier!r} is no name"
+    for state in filter(None, (each.variable.derivative for each in description.derivatives)):
+        if state.causality == "independent" or state.type not in ("Real", "Float32", "Float64"):
+            return f"it lists {state.name} as a continuous state, which that cannot be"
+    return None
 
 
 def _build_description(directory: Path) -> list[Any]:

@@ -146,7 +146,7 @@ def describe_variable(variable: Any, is_fmi3: bool, units: Mapping[str, str]) ->
         minimum=float(inherited("min")) if inherited("min") else lowest,
         maximum=float(inherited("max")) if inherited("max") else highest,
         nominal=float(inherited("nominal")) if inherited("nominal") else None,
-        items={item.name: int(item.value) for item in getattr(variable.declaredType, "items", ())},
+        items={str(item.name): int(item.value) for item in getattr(variable.declaredType, "items", ())},
     )
 
 
