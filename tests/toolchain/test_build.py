@@ -187,6 +187,12 @@ def test_killed_and_concurrent_builds_leave_one_whole_fmu(write, tmp_path, cli, 
     assert final(tmp_path / "a.fmu", fmi_type="ModelExchange")["x"] == pytest.approx(1, abs=1e-4)
 
 
+def test_a_model_saved_as_utf_16_is_refused_with_the_cause(tmp_path):
+    (tmp_path / "Lag.mo").write_text(LAG, encoding="utf-16")
+    with pytest.raises(InputError, match=r"Lag\.mo:1:.*\nThe file is not UTF-8"):
+        build_fmu(tmp_path / "Lag.mo", "Lag")
+
+
 def test_build_command_refuses_to_write_over_the_source(write, cli):
     source = write("Lag.mo", LAG)
     run = cli("build", "Lag.mo", "--out", "Lag.mo")

@@ -49,6 +49,8 @@ def run_calls(calls: Sequence[str], folder: Path, session: Session | None = None
     ) as texts:
         for text in texts:
             value, messages = parseString(text)
+            if "Lexer failed to recognize '\ufffd" in messages:
+                messages += "The file is not UTF-8 text. Save it with the encoding UTF-8."
             replies.append(Reply(value, _LOCATION.sub(r"\1:\2:\3: ", messages).strip()))
             if not value:
                 break
