@@ -18,7 +18,7 @@ from fmuloop.units import convert, convert_difference
 
 Array = NDArray[np.float64]
 
-SHARE_OF_PEAK = 1e-3
+SHARE_OF_PEAK, AMPLITUDE_AT_REST = 1e-3, 0.01
 FEWEST_CYCLES, FEWEST_SAMPLES, MOST_SAMPLES = 3, 200, 300_000
 ATTEMPTS, LONGER_BY = 4, 4
 AGREEMENT = 1e-3
@@ -92,7 +92,7 @@ def locate(
         Channel([str(each) for each in inputs], weight, None if source else float(rows[name][-1]))
         for inputs, weight, source, name in zip(groups, at.values(), sources, names, strict=True)
     ]
-    amplitude = amplitude or float(f"{SHARE_OF_PEAK * (peak if peak > 1e-6 else 1):.2g}")
+    amplitude = amplitude or float(f"{SHARE_OF_PEAK * peak if peak > 1e-6 else AMPLITUDE_AT_REST:.2g}")
     return Injection(choice, channels, response, start, period, amplitude, unit, responding.port.unit)
 
 

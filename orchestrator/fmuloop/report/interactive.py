@@ -114,7 +114,11 @@ def _axis(label: str, log: bool, limits: tuple[float, float] | None, values: lis
     named = any(np.asarray(array).dtype.kind == "U" for array in values)
     kind = "category" if named else "log" if log else "linear"
     extent: Json = {"range": [math.log10(limit) if log else limit for limit in limits]} if limits else {}
-    extent = extent | _LOG_TICKS if log else extent
+    if kind == "log" and values:
+        numbers = np.concatenate([np.asarray(array, float).ravel() for array in values])
+        positive = numbers[numbers > 0]
+        is_crowded = positive.size and 8 < positive.max() / positive.min() < 1e4
+        extent |= _LOG_TICKS | ({"dtick": "D2"} if is_crowded else {})  # at 1, 2 and 5
     return (
         _AXIS | extent | {"title": {"text": _text(label), "standoff": 8}, "type": kind, "automargin": named}
     )

@@ -1,5 +1,6 @@
 """The figures of one scenario of a sweep: curves, heat maps and histograms."""
 
+import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -117,7 +118,9 @@ def heat_maps(cases: Cases) -> Iterator[Figure]:
         for metric in cases.metrics:
             cells = _grouped(own, metric.name, up, across).median().unstack()
             x, y = _cell_names(cells.columns, across), _cell_names(cells.index, up)
-            heat = HeatMap(x, y, cells.to_numpy(), cases.title(metric))
+            heat = HeatMap(
+                x, y, cells.to_numpy(), textwrap.fill(cases.title(metric), 20, break_long_words=False)
+            )
             panels.append(Panel(cases.title(up), [heat], log_y=up.log and y.dtype.kind == "f"))
         text = f"{caption}{label and f' ({label})'}{rest}. A blank cell has no value."
         yield Figure(text, panels, cases.title(across), log_x=across.log and x.dtype.kind == "f")
