@@ -144,8 +144,8 @@ def _read_array(lower: Any, place: Any, kind: Any) -> Any:
     return array._getvalue()
 
 
-def assignment(name: str) -> Operation:
-    """What stands for `target.name = value`."""
+def assignment(name: str, *, is_update: bool) -> Operation:
+    """What stands for `target.name = value`, or with `is_update` for the end of `target.name += value`."""
 
     def plan(arguments: list[Any], keywords: dict[str, Any]) -> Plan:
         block, value = arguments
@@ -158,6 +158,8 @@ def assignment(name: str) -> Operation:
         if not isinstance(member, Slot) or not isinstance(member.form, Number | Elements):
             raise refusal(f"compiled code cannot assign to {name}, which is not a State of numbers")
         if isinstance(member.form, Elements):
+            if not (member.declared or is_update):
+                raise refusal(f"{name} is assigned anew; declare it as a State[Array]")
             return _assign_array(block, member, value)
         return _assign_number(block, member, member.form, value)
 
@@ -166,6 +168,16 @@ def assignment(name: str) -> Operation:
 
 def _width(kind: Any) -> int:
     return next((width for width, family in enumerate(_WIDTHS) if isinstance(kind, family)), len(_WIDTHS))
+
+
+def narrows(given: Any, taken: Any) -> bool:
+    """Whether a cast would drop a part of some number, as from a float to an integer."""
+    if isinstance(given, types.BaseTuple) and isinstance(taken, types.BaseTuple):
+        return any(map(narrows, given, taken))
+    if isinstance(taken, types.List | types.Set):
+        items = given if isinstance(given, types.BaseTuple) else [getattr(given, "dtype", given)]
+        return any(narrows(item, taken.dtype) for item in items)
+    return _width(taken) < _width(getattr(given, "type", given)) < len(_WIDTHS)
 
 
 def _assign_number(block: BlockType, slot: Slot, form: Number, given: Any) -> Plan:
@@ -196,8 +208,6 @@ def _assign_number(block: BlockType, slot: Slot, form: Number, given: Any) -> Pl
 
 
 def _assign_array(block: BlockType, slot: Slot, given: Any) -> Plan:
-    if not slot.declared:
-        raise refusal(f"{slot.name} is assigned anew; declare it as a State[Array]")
     kind = _type_of(block.unit, slot.form)
     item = types.unliteral(getattr(given, "dtype", given))
     if _width(item) == _width(types.complex128) and kind.dtype != types.complex128:

@@ -14,8 +14,8 @@ from numba.core.typed_passes import NativeLowering
 from numba.cpython import slicing
 
 from fmuloop.blocks.compiled import functions
-from fmuloop.blocks.compiled.block_type import BlockType
-from fmuloop.blocks.compiled.values import Operation, fail_if
+from fmuloop.blocks.compiled.block_type import BlockType, narrows
+from fmuloop.blocks.compiled.values import Operation, fail_if, refusal
 
 _PARTIAL_FUNCTIONS = {
     *(math.acos, math.acosh, math.asin, math.atanh, math.cosh, math.sinh),
@@ -45,10 +45,28 @@ class _CheckedLower(Lower):  # type: ignore[misc]
             if index is not None and self._copied_into_slice(statement.target, index, statement.value):
                 return
             self._check_index(statement.target, index)
+            self._check_item(statement.target, statement.value, index)
             if getattr(self.typeof(statement.target.name), "dtype", None) == types.int64:
                 for value in self._reals([statement.value]):
                     self.check_fits_integer(value)
         super().lower_inst(statement)
+
+    def _refuse_narrowing(self, variable: Any, taken: Any) -> None:
+        """Numba gives a list one type, and would cut 0.5 to 0 to put it into `[0, 0]` or find it there."""
+        given = types.unliteral(self.typeof(variable.name))
+        if narrows(given, taken):
+            held = getattr(taken, "dtype", taken)
+            raise refusal(f"{given} would be cut to {held} here; start a list with floats, as in [0.0]")
+
+    def _check_item(self, container: Any, item: Any, key: Any = None) -> None:
+        kind = self.typeof(container.name)
+        if isinstance(kind, types.List | types.Set):
+            self._refuse_narrowing(item, kind)
+            self._refuse_narrowing(item, kind.dtype)
+        elif isinstance(kind, types.DictType):
+            self._refuse_narrowing(item, kind.value_type)
+            if key is not None:
+                self._refuse_narrowing(key, kind.key_type)
 
     def _copied_into_slice(self, *variables: Any) -> bool:
         """Lower `array[index] = source` ourselves, if it is one row of values into a slice or a row."""
@@ -75,6 +93,9 @@ class _CheckedLower(Lower):  # type: ignore[misc]
         callee = self.typeof(expression.func.name)
         if isinstance(callee, Operation):
             return self._call_operation(callee, result, expression)
+        if isinstance(getattr(callee, "this", None), types.List | types.Set):
+            for argument in expression.args[-1:] if callee.typing_key != "list.pop" else ():
+                self._refuse_narrowing(argument, callee.this)
         function = getattr(callee, "typing_key", None)
         reals = self._reals([*expression.args, *filter(None, [expression.vararg])])
         if function in _ROUNDINGS and len(expression.args) == len(reals) == 1:
@@ -107,6 +128,8 @@ class _CheckedLower(Lower):  # type: ignore[misc]
     def lower_binop(self, result: Any, expression: Any, function: Any) -> Any:
         signature = self.fndesc.calltypes[expression]
         kind, operands = signature.return_type, (expression.lhs, expression.rhs)
+        if function in (operator.contains, operator.iadd):
+            self._check_item(*operands)
         if function is operator.pow and kind == types.complex128:
             plan = self.library.unit.planner(functions.complex_power)([kind, kind], {})
             value = plan.emit(self, [self._cast_var(operand, kind) for operand in operands])

@@ -14,6 +14,7 @@ from fmuloop.blocks.compiled.values import Known
 from fmuloop.blocks.layout import Constant, Record
 
 DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
+_NAMED_FLOATS = ("inf", "+inf", "-inf", "Inf", "-Inf", "nan", "NaN")
 
 
 @register_pass(mutates_CFG=False, analysis_only=False)
@@ -72,7 +73,7 @@ class _Rewriter:
 
     def rewrite(self, statement: Any) -> Iterator[Any]:
         if isinstance(statement, ir.SetAttr):
-            operation = Known(assignment(statement.attr))
+            operation = Known(assignment(statement.attr, is_update=self._is_update(statement)))
             yield from self._call(
                 operation, [statement.target, statement.value], self._temporary(statement.loc)
             )
@@ -96,6 +97,15 @@ class _Rewriter:
         else:
             yield statement
 
+    def _is_update(self, statement: Any) -> bool:
+        """Whether this assignment ends a `self.name += value`, which leaves an array where it is."""
+        [update, *others] = self.definitions[statement.value.name] or [None]
+        if others or getattr(update, "op", None) != "inplace_binop" or not update.lhs.is_temp:
+            return False
+        [source, *others] = self.definitions[update.lhs.name] or [None]
+        is_field = not others and getattr(source, "op", None) == "getattr"
+        return is_field and (source.value.name, source.attr) == (statement.target.name, statement.attr)
+
     def _owner_of_dot(self, node: Any) -> Any:
         """The `a` of a call `a.dot(b)`, which Numba would send to BLAS."""
         if getattr(node, "op", None) != "call" or node.kws or node.vararg:
@@ -114,6 +124,9 @@ class _Rewriter:
         if isinstance(node, ir.Arg):
             kind = self.arguments[node.index]
             return kind if isinstance(kind, BlockType) else constants.UNKNOWN
+        if getattr(node, "op", None) == "call" and self.known.get(node.func.name) is float:
+            text = self.known.get(node.args[0].name) if len(node.args) == 1 else None
+            return float(text) if type(text) is str and text in _NAMED_FLOATS else constants.UNKNOWN
         if (
             not isinstance(node, ir.Expr)
             or node.op not in ("getattr", "getitem")
