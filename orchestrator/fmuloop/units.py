@@ -24,6 +24,11 @@ _SYMBOL = r"(?:[^\W\d_]|[%°℃])(?:[^\W\d]|°)*"
 _POWER = r"\^?[-+]?\d(?:\.5)?|\^\([-+]?\d(?:\.5)?\)"
 _TOKEN = re.compile(rf"(?P<symbol>{_SYMBOL}|\))(?P<power>{_POWER})?|(?P<mark>1(?=/|$)|[./(])")
 _PREFIXES = {"", "femto", "pico", "nano", "micro", "milli", "centi", "deci", "hecto", "kilo", "mega", "giga"}
+# What pint makes of a slip or a lone prefix: "a" is a year, "k" Boltzmann's constant, and "1e" a charge.
+_SLIPS = {
+    *("year", "decibel", "barn", "debye", "molar", "enzyme_unit", "pint", "parsec", "carat"),
+    *("speed_of_light", "elementary_charge", "unified_atomic_mass_unit"),
+}
 
 # Spellings that pint rejects or misreads: to it "Nm" is a yarn count, and "amps" are attometres a second.
 _ALIASES = {
@@ -33,6 +38,7 @@ _ALIASES = {
     **dict.fromkeys(["hz", "HZ"], "Hz"),
     **dict.fromkeys(["khz", "KHz", "Khz"], "kHz"),
     **dict.fromkeys(["kw", "KW", "Kw"], "kW"),
+    **dict.fromkeys(["kv", "KV"], "kV"),
     **dict.fromkeys(["RPM", "Rpm"], "rpm"),
     **dict.fromkeys(["r", "rev"], "turn"),
     "°": "degree",
@@ -73,6 +79,10 @@ def convert(value: float | str, unit: str) -> float:
     if not isinstance(value, str):
         return float(value)
     number, source = _split(value)
+    if not unit and re.search(r"\d[mKG]$", value.strip()):
+        raise InputError(
+            f'"{value}" can be read in two ways. Write the number in full, or a space before a unit.'
+        )
     try:
         gain, offset = conversion(source, unit) if unit else to_si(source)
     except InputError as error:
@@ -153,6 +163,8 @@ def _split(text: str) -> tuple[float, str]:
     if not match:
         raise InputError(f'"{text[:LONGEST_UNIT]}" is not a number with its unit, such as "500 rpm".')
     number, unit = match.groups()
+    if re.match(r"[*/]\s*(\d|pi\b)", unit):
+        raise InputError(f'"{text}": write one number. Products and fractions are not worked out.')
     if re.match(r"[,']\d|\d{3}", unit):
         raise InputError(f'"{text}": write the number with a decimal point and no thousands separator.')
     return float(number), f"1{unit}" if unit.startswith("/") else unit
@@ -225,8 +237,8 @@ def _ask_pint(unit: str) -> _Unit:
         raise _unknown(unit) from None
     for name, _ in one.unit_items():
         prefix, stem, _ = registry.parse_unit_name(name)[0]
-        # Slips of case that would pass as something else: "a" is a year, and "mh" a thousandth of an hour.
-        if prefix not in _PREFIXES or stem in ("year", "decibel") or (prefix and stem == "hour"):
+        is_slip = stem in _SLIPS or stem.endswith("_constant") or (prefix and stem == "hour")  # "mh" for mH
+        if prefix not in _PREFIXES or is_slip:
             raise _unknown(unit)
     hertz = sum(power for name, power in one.unit_items() if name.endswith("hertz"))
     dimensions = {name: power for name, power in base.unit_items() if name != "count"}
