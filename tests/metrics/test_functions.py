@@ -181,3 +181,26 @@ def test_a_signal_without_proper_times_is_refused(signal, advice):
 def test_the_manual_s_example_runs():
     manual = (Path(__file__).parents[2] / "docs" / "metrics.md").read_text(encoding="utf-8")
     exec(re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1], {})
+
+
+def test_a_target_may_have_other_rows_and_a_longer_span():
+    time = np.linspace(0, 1, 1001)
+    ramp = pd.Series(time, index=time)
+    assert metrics.iae(ramp.loc[0.25:0.75], ramp.iloc[::100]) == pytest.approx(0, abs=1e-15)
+    assert metrics.iae(ramp.loc[0.25:0.75], ([0, 1], [1, 2])) == pytest.approx(0.5)
+    lag = pd.Series(1 - np.exp(-time / 0.02), index=time).loc[:0.4]
+    reference = pd.Series(np.where(time < 0.5, 1, 0.5), index=time)
+    assert metrics.overshoot(lag, reference) == 0
+    assert metrics.overshoot(lag, pd.Series(np.where(lag.index < 0.4, 1, 0.5), index=lag.index)) == 0
+    assert metrics.settling_time(lag, reference) == pytest.approx(0.02 * np.log(50), rel=1e-3)
+
+
+def test_a_response_that_still_creeps_has_no_overshoot():
+    time = np.linspace(0, 1, 1001)
+    assert metrics.overshoot((time, 1 - np.exp(-time / 0.5))) == 0
+
+
+def test_a_complex_signal_is_refused():
+    time = np.linspace(0, 1, 101)
+    with pytest.raises(InputError, match="complex"):
+        metrics.rms((time, np.exp(10j * time)))

@@ -66,7 +66,9 @@ def step_levels(signal: Signal, target: Signal | float | None, initial: float | 
     """Where a step starts and ends: by default the signal's first value and its `final` value."""
     trace = as_trace(signal)
     end = final(trace) if target is None else _target(target)
-    return trace.first() if initial is None else initial, end.last() if isinstance(end, Trace) else end
+    if isinstance(end, Trace):
+        end = end.held_until(trace.stop)
+    return trace.first() if initial is None else initial, end
 
 
 def _step_size(start: float, end: float) -> float:
@@ -108,7 +110,11 @@ def rise_time(
 
 def overshoot(signal: Signal, target: Signal | float | None = None, initial: float | None = None) -> float:
     """How far the response passes its target, in per cent of the step."""
-    return 100 * max(maximum(_progress(signal, target, initial)) - 1, 0.0)
+    progress = _progress(signal, target, initial)
+    peak = maximum(progress)
+    if target is None and peak == progress.last():
+        return 0.0  # it has never turned back, and is above the tail's mean only because it still creeps
+    return 100 * max(peak - 1, 0.0)
 
 
 def _time_to_stay_within(error: Trace, band: float) -> float | None:

@@ -69,6 +69,21 @@ class Trace:
     def last(self) -> float:
         return float(self._finite(*self.edges[-2:])[1][-1])
 
+    def at(self, times: Array) -> Array:
+        """On a line between the rows, and level beyond the ends."""
+        own_times, values = self.read(times[0], times[-1])
+        if not len(own_times) or (own_times[0], own_times[-1]) != (times[0], times[-1]):
+            own_times, values = self.read(-np.inf, np.inf)
+        return np.interp(times, own_times, values)
+
+    def held_until(self, time: float) -> float:
+        """The last value up to `time`, unless it jumps just then: that step belongs to the next window."""
+        start = max((edge for edge in self.edges[:-1] if edge < time), default=-np.inf)
+        values = self._finite(start, time)[1]
+        if not len(values):
+            raise NoValueError("the target starts after the signal ends")
+        return float(values[-2] if len(values) > 2 and values[-3] == values[-2] else values[-1])
+
     def map(self, function: Callable[[Array, Array], Array]) -> "Trace":
         """The trace of `function(times, values)`."""
 
@@ -81,7 +96,7 @@ class Trace:
     def minus(self, other: "Trace | float") -> "Trace":
         if not isinstance(other, Trace):
             return self.map(lambda _, values: values - other)
-        return self.map(lambda times, values: values - np.interp(times, *other.read(times[0], times[-1])))
+        return self.map(lambda times, values: values - other.at(times))
 
     def integral(self, since: float = -np.inf) -> float:
         total = 0.0
@@ -129,6 +144,8 @@ def as_trace(signal: Signal) -> Trace:
         raise InputError(
             "a signal is one pandas Series indexed by time, or a pair of arrays (times, values)."
         )
+    if values.dtype.kind == "c":
+        raise InputError("the signal is complex. Measure its size, or its real or imaginary part.")
     if hasattr(pair[0], "step") and not pair[0].name:
         raise InputError('this Series is indexed by row number. Use frame.set_index("time") first.')
     times = (
