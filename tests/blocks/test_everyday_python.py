@@ -123,3 +123,14 @@ class UpdatesIntegers(Base):
 def test_adding_a_float_to_an_array_of_integers_fails_as_in_numpy():
     with pytest.raises(StepError, match="Cannot cast"):
         Driver(UpdatesIntegers, "auto").step()
+
+
+class CountsToFloat(Base):
+    def step(self, t, dt):
+        for _ in range(self.u * 5):
+            self.y += 1
+
+
+def test_a_range_of_a_float_fails_as_in_python():
+    with pytest.raises(StepError, match="cannot be interpreted as an integer"):
+        Driver(CountsToFloat, "auto").step()

@@ -138,3 +138,9 @@ def test_a_file_that_does_not_load_is_refused_with_its_line(project, reference, 
     (project / "helpers.py").write_text(helpers)
     with pytest.raises(InputError, match=message):
         load_block_class(reference, project)
+
+
+def test_a_file_saved_as_utf16_is_refused_with_advice(tmp_path):
+    (tmp_path / "wide.py").write_text("GAIN = 1\n", encoding="utf-16")
+    with pytest.raises(InputError, match="Save it as UTF-8"):
+        load_block_class("wide.py:Gain", tmp_path)

@@ -132,6 +132,8 @@ class _PrivateLoader(importlib.machinery.SourceFileLoader):
 
 @functools.lru_cache(maxsize=256)
 def _compile(source: bytes, filename: str) -> CodeType:
+    if b"\0" in source:
+        raise InputError(f"{filename} is not UTF-8 text. Save it as UTF-8")
     return compile(source, filename, "exec", dont_inherit=True)
 
 

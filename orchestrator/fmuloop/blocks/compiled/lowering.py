@@ -98,6 +98,8 @@ class _CheckedLower(Lower):  # type: ignore[misc]
                 self._refuse_narrowing(argument, callee.this)
         function = getattr(callee, "typing_key", None)
         reals = self._reals([*expression.args, *filter(None, [expression.vararg])])
+        if function is range and reals:
+            raise refusal("range takes integers, not floats")
         if function in _ROUNDINGS and len(expression.args) == len(reals) == 1:
             self.check_fits_integer(reals[0])
         # Checked beforehand, so that no branch parts a sine from its cosine and LLVM computes both at once.
