@@ -130,3 +130,10 @@ def test_an_address_with_no_scheduler_is_named(project, monkeypatch):
         address = f"tcp://127.0.0.1:{unused.getsockname()[1]}"
         with pytest.raises(InputError, match=f"no Dask scheduler answers at {address}"):
             run_sweep(Experiment.load(project / "lag.toml"), {LEVEL: [1]}, scheduler=address)
+
+
+@pytest.mark.parametrize("address", ["", "tcp://127.0.0.1", 8786])
+def test_what_is_no_address_is_refused_without_connecting(project, monkeypatch, address):
+    monkeypatch.setattr("distributed.Client.start", lambda *_, **__: pytest.fail("it tried to connect"))
+    with pytest.raises(InputError, match="not the address"):
+        run_sweep(Experiment.load(project / "lag.toml"), {LEVEL: [1]}, scheduler=address)

@@ -55,7 +55,8 @@ def stopped_half_way(project, diary, how):
 def test_a_stopped_sweep_resumes_without_losing_or_repeating_a_case(project, cli, diary, how):
     status, message, workers = stopped_half_way(project, diary, how)
     assert (status, "goes on from there" in message) == ((130, True) if how == signal.SIGINT else (-9, False))
-    assert all(not each.is_running() or each.status() == "zombie" for each in workers)
+    _, left = psutil.wait_procs(workers, timeout=1)
+    assert all(each.status() == "zombie" for each in left)
     assert not (project / "out/cases.csv").exists()
     (notes,) = (project / "out").glob(".*/*/cases.jsonl")
     kept = [int(line[1:].partition(",")[0]) + 1 for line in notes.read_text().splitlines()]

@@ -145,6 +145,7 @@ def test_a_value_out_of_range_or_a_missed_limit_is_told_by_case(project):
         ({TAU: [1], f"{TAU}+{LEVEL}": [2]}, {}, "varied twice"),
         ({TAU: "1:2:2000", LEVEL: "1:2:2000"}, {}, "4,000,000 cases"),
         ({TAU: [1]}, {"workers": 0}, "workers"),
+        ({TAU: "-1e308:1e308:3"}, {}, "too wide"),
         ({}, {}, "nothing to vary"),
     ],
 )

@@ -3,6 +3,7 @@
 import itertools
 import logging
 import pickle
+import re
 import time
 import uuid
 import warnings
@@ -29,17 +30,9 @@ def cluster_pool(
         import distributed
     except ImportError:
         raise InputError('a scheduler needs Dask. Install it: pip install "fmuloop[dask]"') from None
-    try:
-        connection = (
-            nullcontext(scheduler)
-            if isinstance(scheduler, distributed.Client)
-            else distributed.Client(scheduler, timeout=SECONDS_TO_CONNECT, set_as_default=False)
-        )
-    except (OSError, ValueError, TypeError) as error:
-        raise InputError(
-            f"no Dask scheduler answers at {scheduler} ({error}). Give its address, as in tcp://host:8786."
-        ) from None
-    with connection as client:
+    with (
+        nullcontext(scheduler) if isinstance(scheduler, distributed.Client) else _connect(scheduler) as client
+    ):
         try:
             yield _Cluster(client, shipment).run
         except (
@@ -48,6 +41,21 @@ def cluster_pool(
             distributed.comm.CommClosedError,
         ) as error:
             raise RunError(f"The cluster failed ({error}). Run the same command once it is back.") from None
+
+
+def _connect(address: Any) -> Any:
+    from distributed import Client
+
+    advice = "Give its address, as in tcp://host:8786."
+    # Dask itself takes 20 s to fail on an address that it cannot parse.
+    if not (
+        isinstance(address, str) and re.fullmatch(r"((tcp|tls)://)?([\w.-]+|\[[\w:.]+\]):\d{1,5}", address)
+    ):
+        raise InputError(f"{address!r} is not the address of a Dask scheduler. {advice}")
+    try:
+        return Client(address, timeout=SECONDS_TO_CONNECT, set_as_default=False)
+    except (OSError, TypeError) as error:
+        raise InputError(f"no Dask scheduler answers at {address} ({error}). {advice}") from None
 
 
 def _task() -> Callable[[str, str, bytes, bytes], tuple[bytes, float] | str]:

@@ -1,6 +1,7 @@
 """How one value of an experiment varies: through a list, over a range, or by a distribution."""
 
 import contextlib
+import math
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -148,6 +149,8 @@ def _axis(name: str, given: Any) -> Axis:
         return _normal(name, spread.mean, spread.std, spread.whole)
     unit = _common_unit([spread.low, spread.high])
     low, high = (convert(each or 0.0, unit) for each in (spread.low, spread.high))
+    if not math.isfinite(high - low):
+        raise InputError("the range is too wide to compute. Narrow it.")
     if low == high:
         raise InputError("low and high are the same. For one value, use set.")
     if spread.log and min(low, high) <= 0:
