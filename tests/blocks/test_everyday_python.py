@@ -105,7 +105,7 @@ class Predicts(Base):
         best = float("inf")
         for cost in costs:
             best = min(best, cost)
-        self.y = best
+        self.y = best * float(best > 0)
 
 
 def test_updating_an_array_from_setup_and_a_named_infinity_compile():

@@ -23,10 +23,10 @@ def _plan_nonzero(arguments: list[Any], keywords: dict[str, Any]) -> Plan:
     return Plan(kind, emit)
 
 
-def _plan_real_exponent(arguments: list[Any], keywords: dict[str, Any]) -> Plan:
-    """Make an integer exponent a float: to Numba, `2 ** -1` is 0."""
+def _plan_real(arguments: list[Any], keywords: dict[str, Any]) -> Plan:
+    """Make an integer or a Boolean a float: to Numba, `2 ** -1` is 0, and there is no `float(True)`."""
     [kind] = arguments
-    result = types.float64 if isinstance(kind, types.Integer) else kind
+    result = types.float64 if isinstance(kind, types.Integer | types.Boolean) else kind
 
     def emit(lower: Any, values: list[Any]) -> Any:
         return lower.context.cast(lower.builder, _same(lower, kind, values[0]), kind, result)
@@ -63,6 +63,6 @@ def _same(lower: Any, kind: Any, value: Any) -> Any:
 
 
 NONZERO = Known(Operation("nonzero", _plan_nonzero))
-REAL_EXPONENT = Known(Operation("real exponent", _plan_real_exponent))
+REAL = Known(Operation("real", _plan_real))
 UPDATE = Known(Operation("update", _plan_update))
 INVERTIBLE = Known(Operation("invertible", _plan_invertible))

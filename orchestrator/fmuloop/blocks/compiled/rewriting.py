@@ -90,6 +90,9 @@ class _Rewriter:
         elif getattr(statement.value, "op", None) == "unary" and statement.value.fn is operator.invert:
             statement.value.value = yield from self._filter(operands.INVERTIBLE, statement.value.value)
             yield statement
+        elif (argument := self._argument_of_float(statement.value)) is not None:
+            statement.value.args = [(yield from self._filter(operands.REAL, argument))]
+            yield statement
         elif (owner := self._owner_of_dot(statement.value)) is not None:
             yield from self._call(
                 self.unit.constant(np.dot), [owner, *statement.value.args], statement.target
@@ -105,6 +108,11 @@ class _Rewriter:
         [source, *others] = self.definitions[update.lhs.name] or [None]
         is_field = not others and getattr(source, "op", None) == "getattr"
         return is_field and (source.value.name, source.attr) == (statement.target.name, statement.attr)
+
+    def _argument_of_float(self, node: Any) -> Any:
+        """The `x` of a call `float(x)`."""
+        is_float = getattr(node, "op", None) == "call" and self.known.get(node.func.name) is float
+        return node.args[0] if is_float and len(node.args) == 1 else None
 
     def _owner_of_dot(self, node: Any) -> Any:
         """The `a` of a call `a.dot(b)`, which Numba would send to BLAS."""
@@ -124,8 +132,8 @@ class _Rewriter:
         if isinstance(node, ir.Arg):
             kind = self.arguments[node.index]
             return kind if isinstance(kind, BlockType) else constants.UNKNOWN
-        if getattr(node, "op", None) == "call" and self.known.get(node.func.name) is float:
-            text = self.known.get(node.args[0].name) if len(node.args) == 1 else None
+        if (argument := self._argument_of_float(node)) is not None:
+            text = self.known.get(argument.name)
             return float(text) if type(text) is str and text in _NAMED_FLOATS else constants.UNKNOWN
         if (
             not isinstance(node, ir.Expr)
@@ -163,7 +171,7 @@ class _Rewriter:
         if function in DIVISIONS and not (is_number and right != 0):
             expression.rhs = yield from self._filter(operands.NONZERO, expression.rhs)
         elif function is operator.pow and not (is_number and right >= 0):  # type: ignore[operator]
-            expression.rhs = yield from self._filter(operands.REAL_EXPONENT, expression.rhs)
+            expression.rhs = yield from self._filter(operands.REAL, expression.rhs)
         if expression.op == "inplace_binop" and not is_number:
             expression.rhs = yield from self._filter(operands.UPDATE, expression.lhs, expression.rhs)
         yield statement

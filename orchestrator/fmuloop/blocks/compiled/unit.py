@@ -219,6 +219,8 @@ def _line(error: Exception, code: Any) -> int:
 
 def _reason(error: Exception) -> str:
     """One line out of Numba's many."""
+    if isinstance(error, AssertionError | AttributeError):  # a fault within Numba, whose text says nothing
+        return "Numba cannot compile something here"
     text = re.sub(r"\x1b\[\d+m|#\d+| Raised from .*", "", str(error))
     if ours := re.search(f"{OPEN}(.*?){CLOSE}", text):
         return ours[1]
