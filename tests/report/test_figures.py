@@ -128,6 +128,13 @@ def test_a_diverged_variant_does_not_flatten_the_others(tmp_path):
     assert -100 < low < 0 and 500 * math.tau / 60 < high < 200
 
 
+def test_an_early_transient_of_a_failed_run_is_shown_whole(tmp_path):
+    stopped = make_run(None, None, 0.01, status="failed", measurements={})
+    stopped[1]["motor.speed"][:] = 0.1
+    stopped[1]["motor.speed"][20:40] = 1e5
+    assert figures_of(write_folder(tmp_path, {"default": stopped}))[None][0].panels[0].y_range is None
+
+
 def test_the_last_rows_of_a_diverged_run_can_be_drawn():
     canvas = draw(Figure("", [Panel("y", [Line([0, 1, 2, 3, 4], [0, 1, -1.7e308, 1.7e308, np.nan])])], "x"))
     canvas.canvas.draw()

@@ -5,6 +5,7 @@ import pytest
 from lxml import html
 from report.result_folder import MARKUP, TIME, make_run, write_folder, write_study
 
+from fmuloop.report.document import Cell, Table
 from fmuloop.report.page import write_report
 from fmuloop.report.tables import runs_html, value_text
 from fmuloop.report.wording import number, short_list, unit_symbol
@@ -189,3 +190,8 @@ def test_numbers_units_and_names_are_written_for_readers():
         "v_a",
     ]
     assert value_text(Measurement(value=50.0004, max=50)) == "50.0004"
+
+
+def test_a_column_that_holds_only_notes_is_kept():
+    table = Table("", ["Value", "Unit", "Description"], [["20", "", Cell("", note="in soft")]])
+    assert [heading for _, heading, _ in table.columns()] == ["Value", "Description"]

@@ -90,7 +90,7 @@ class Table:
         return [
             (index, heading, any(isinstance(cell, Cell) and cell.style == "number" for cell in cells))
             for index, (heading, *cells) in enumerate(zip(self.headings, *full, strict=True))
-            if any(cell.text if isinstance(cell, Cell) else cell for cell in cells)
+            if any(cell.text or cell.note if isinstance(cell, Cell) else cell for cell in cells)
         ]
 
 

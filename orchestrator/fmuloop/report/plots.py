@@ -251,9 +251,9 @@ def _panels(study: Study, plan: FigurePlan, part: PanelPlan, lines: _Lines) -> I
 
 def _range_before_divergence(lines: list[Line], failed: list[Line]) -> tuple[float, float] | None:
     """An axis on which a failed run's last values do not flatten the other lines, or its own start."""
-    if not failed:
-        return None
     values = {id(line): np.asarray(line.y)[np.isfinite(line.y)] for line in lines}
+    if not (failed := [line for line in failed if _peaks_late(values[id(line)])]):
+        return None
     wild = np.concatenate([values.pop(id(line)) for line in failed])
     calm = np.concatenate([*values.values(), np.empty(0)])
     if not calm.size:
@@ -262,6 +262,11 @@ def _range_before_divergence(lines: list[Line], failed: list[Line]) -> tuple[flo
     if not 0 < size < np.abs(wild).max(initial=0.0) / DIVERGED_BY:
         return None
     return float(calm.min()) - size, float(calm.max()) + size
+
+
+def _peaks_late(values: np.ndarray) -> bool:
+    """An early peak is an ordinary transient, whatever stopped the run later."""
+    return bool(values.size and np.abs(values).argmax() >= 0.75 * (values.size - 1))
 
 
 def _is_common(curve: Curve, plan: FigurePlan, lines: _Lines) -> bool:
