@@ -7,6 +7,7 @@ from fmuloop.errors import FmuloopError, InputError, RunError
 
 if TYPE_CHECKING:
     from fmuloop.blocks.api import Array, Block, ComplexArray, Input, IntArray, Output, State, field
+    from fmuloop.exchange.exporting import export
     from fmuloop.experiment import Experiment
     from fmuloop.frequency.api import Bode, bode
     from fmuloop.result import Result, Results, RunFailedError
@@ -18,6 +19,7 @@ __version__ = "0.1.0"
 # Each name is imported when first used: a controller file needs none of the master, and `--help` nothing.
 _HOMES = {
     "Experiment": "experiment",
+    "export": "exchange.exporting",
     **dict.fromkeys(["run_sweep", "Sweep"], "sweep.api"),
     **dict.fromkeys(["tune", "Tuning"], "tuning.api"),
     **dict.fromkeys(["bode", "Bode"], "frequency.api"),
@@ -46,6 +48,7 @@ __all__ = [
     "Sweep",
     "Tuning",
     "bode",
+    "export",
     "field",
     "run_sweep",
     "tune",

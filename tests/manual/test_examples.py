@@ -12,7 +12,9 @@ ROOT = Path(__file__).parents[2]
 PAGES = sorted([ROOT / "README.md", ROOT / "CHANGELOG.md", *ROOT.glob("docs/**/*.md")])
 
 
-@pytest.mark.parametrize("page", ["first-study", "experiments", "python", "own-plant", "fidelity"])
+@pytest.mark.parametrize(
+    "page", ["first-study", "experiments", "python", "own-plant", "fidelity", "exchange"]
+)
 def test_the_examples_of_a_page_work(page, cli, tmp_path):
     text = (ROOT / "docs" / f"{page}.md").read_text(encoding="utf-8")
     commands, script = [], ""

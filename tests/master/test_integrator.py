@@ -79,6 +79,15 @@ def test_the_exact_step_gives_way_when_the_plant_stops_being_linear():
     assert min(counts["exponential"], counts["runge_kutta_4"]) > 100
 
 
+def test_the_exact_step_gives_way_even_after_it_has_beaten_a_rival():
+    """Drifting parameters make it costly, so rivals are tried; later the plant turns nonlinear."""
+    result = Experiment.load("dc_neuron").run(scenario="drift", variant="sound", fidelity="detailed")
+    assert result.signals.index[-1] == 5
+    assert (
+        min(result.summary.components["motor"].solver[name] for name in ("exponential", "runge_kutta_4")) > 0
+    )
+
+
 def test_forcing_by_time_is_followed_between_samples_a_whole_number_of_periods_apart():
     omega = 2 * math.pi * 120
     signals = driven(plant(omega=omega), 1.0, 0.1).run().signals

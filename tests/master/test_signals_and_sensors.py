@@ -72,6 +72,12 @@ def test_a_step_that_no_sample_sees_is_pointed_out(caplog):
     assert [message[:44] for message in caplog.messages] == ["signals.s: the step at 0.0025 s never acts, "]
 
 
+@pytest.mark.parametrize("shape", [-1, {"steps": [[0.5, 2]]}, {"ramp": [[0, 1], [2, -2]]}])
+def test_a_signal_cannot_take_an_input_out_of_its_range(shape):
+    with pytest.raises(InputError, match=r"signals\.J_scale, into p\.J_scale: .* is out of range"):
+        driven({"model": "pmsm"}, inputs={"J_scale": shape}).run()
+
+
 def test_fractions_cannot_drive_an_integer():
     with pytest.raises(InputError, match=r"connections\.p\.n: it takes an integer"):
         driven(plant("Events"), inputs={"n": 2.5}).run()

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from rigs import driven, plant
+from rigs import driven, mixer, plant
 
 from fmuloop import Experiment, InputError
 
@@ -37,6 +37,28 @@ def test_dead_time_delays_each_switchs_turn_on(duty, upper, lower):
     table = plant(options={"modulator": {"duty": ["u", "speed"]}}, pwm_frequency=1, dead_time="50 ms")
     signals = driven(table, 1, 1, inputs={"duty": duty}).run().signals
     assert signals[["p.area", "p.angle"]].iloc[-1].tolist() == pytest.approx([upper, lower])
+
+
+def test_ripple_gets_a_number_only_where_it_was_recorded():
+    metrics = {
+        name: {"kind": "ripple", "signal": "p.through", "window": window}
+        for name, window in {"inside": [2, 4], "across": [1, 4]}.items()
+    }
+    fine = {"interval": 0.05, "start": 2, "stop": 4}
+    result = driven(switched(), 4, 1, inputs={"duty": 0.4}, metrics=metrics, record_fine=fine).run()
+    assert result.metrics == {"inside": 1, "across": None}
+
+
+def test_a_filter_on_a_pulsed_signal_needs_its_own_sample_time():
+    document = driven(
+        switched(), 200, 1, inputs={"duty": 0.4}, sensors={"s": {"at": "c.u", "filter": 20}}
+    ).document
+    connections = document["connections"] | {"c.u": "p.through"}
+    experiment = Experiment(document, controllers={"c": mixer()}, connections=connections)
+    with pytest.raises(InputError, match="jumps at every PWM edge"):
+        experiment.run()
+    mean = experiment.run(set={"sensors.s.sample_time": 0.01}).signals["c.u"].iloc[-1]
+    assert mean == pytest.approx(0.4, abs=1e-3)
 
 
 LEVELS = {

@@ -8,9 +8,12 @@ from fmuloop.files import replacing
 
 
 def pack(folder: Path, target: Path) -> None:
-    with replacing(target) as draft, zipfile.ZipFile(draft, "w", strict_timestamps=False) as archive:
+    """With no times in it, so that the same contents give the same archive."""
+    with replacing(target) as draft, zipfile.ZipFile(draft, "w") as archive:
         for file in sorted(file for file in folder.rglob("*") if file.is_file()):
-            archive.write(file, file.relative_to(folder), zipfile.ZIP_DEFLATED)
+            entry = zipfile.ZipInfo(file.relative_to(folder).as_posix())
+            entry.external_attr = file.stat().st_mode << 16
+            archive.writestr(entry, file.read_bytes(), zipfile.ZIP_DEFLATED)
 
 
 def xml_text(value: Any) -> str:

@@ -26,8 +26,8 @@ def _replace(solver: Solver, loser: Method, winner: Method) -> None:
 
 @kernel
 def give_way(solver: Solver, time: float) -> None:
-    """The method in use cannot go on, so the one before it does."""
-    _replace(solver, solver.method, solver.incumbent)
+    """The exponential step cannot go on, so the method that it took over from does."""
+    _replace(solver, solver.method, solver.fallback)
     _open_window(solver, time)
 
 
@@ -46,6 +46,8 @@ def review_method(solver: Solver, time: float) -> None:
             could_win = (rival.least_work + 1) * solver.window_spans < 0.95 * work
             is_rival = rival.stages != solver.method.stages
             if is_rival and could_win and rival.next_trial <= solver.reviews:
+                if rival.is_exponential:
+                    solver.fallback = solver.method
                 solver.incumbent, solver.method, solver.incumbent_cost = solver.method, rival, cost
                 break
     _open_window(solver, time)

@@ -177,7 +177,8 @@ class Solver(Struct):
     ladder: Ladder
     methods: list[Method]
     method: Method
-    incumbent: Method  # the one before
+    incumbent: Method  # while `method` is on trial
+    fallback: Method  # while `method` is the exponential step
     incumbent_cost: float  # zero unless `method` is on trial
     reviews: int
     window_attempts: int

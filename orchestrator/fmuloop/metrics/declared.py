@@ -6,12 +6,16 @@ Call `check_names` once for an experiment, and `check` and `measure` for each of
 import math
 from collections.abc import Collection, Mapping
 
+import numpy as np
+
 from fmuloop.description.metrics import EVERY_RUN, Metric
 from fmuloop.errors import InputError, suggest
 from fmuloop.metrics.gauge import TIME_SLACK, Gauge, Read, signals_of
 from fmuloop.metrics.trace import NoValueError
 from fmuloop.results.summary import Column, Measurement
 
+FEWEST_ROWS_A_CARRIER_PERIOD = 10
+_RIPPLE_KINDS = ("ripple", "ripple_rms", "distortion")
 _BY_RUN = ("min", "max", "published")
 
 
@@ -90,6 +94,17 @@ def _limits_and_published(gauge: Gauge, scenario: str | None, variant: str | Non
     ]
 
 
+def _require_ripple_recorded(gauge: Gauge, read: Read, columns: Mapping[str, Column]) -> None:
+    """Rows once a carrier period fall where the ripple crosses its mean, and would show next to none."""
+    if gauge.metric.kind not in _RIPPLE_KINDS:
+        return
+    for name in (name for names in signals_of(gauge.metric).values() for name in names):
+        if frequency := columns[name].pwm_frequency:
+            gaps = np.diff(read([], gauge.start, gauge.stop)["time"])
+            if len(gaps) and gaps.max() * frequency > 1.001 / FEWEST_ROWS_A_CARRIER_PERIOD:
+                raise NoValueError("needs record_fine over its window to see the PWM ripple")
+
+
 def measure(
     metrics: Mapping[str, Metric],
     read: Read,
@@ -102,6 +117,7 @@ def measure(
     for name, metric in applying(metrics, scenario, variant).items():
         gauge = Gauge(name, metric, columns)
         try:
+            _require_ripple_recorded(gauge, read, columns)
             value, note = gauge.value(read), ""
         except NoValueError as error:
             value, note = None, str(error)

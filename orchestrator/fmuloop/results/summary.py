@@ -17,6 +17,8 @@ class Column(Record):
     role: Literal["signal", "input", "output", "state", "parameter", "local"]
     unit: str = ""
     description: str = ""
+    pwm_frequency: float | None = None
+    """Set on the variables of a switched plant, whose ripple only a finer recording shows."""
 
 
 class Parameter(Record):

@@ -25,6 +25,11 @@ MOST_ROWS = 2 * 10**8
 MOST_VALUES = 2 * 10**9
 
 
+def _carrier_of(terminal: Terminal) -> float | None:
+    pwm = terminal.component.choice.pwm if isinstance(terminal.component, FmuComponent) else None
+    return pwm.frequency if pwm and terminal.port.role in ("output", "local") else None
+
+
 class Plan:
     def __init__(
         self,
@@ -45,6 +50,7 @@ class Plan:
         self._fit_times()
         self._build_signals(directory)
         self.conversions = {target: self.wiring.conversion(target) for target in self.wiring.sources}
+        self._check_signal_ranges()
         self.recorded = self._choose_columns(also_record)
         self._refuse_too_many_rows()
         self._bind()
@@ -67,7 +73,12 @@ class Plan:
     @cached_property
     def columns(self) -> dict[str, Column]:
         return {
-            str(each): Column(role=each.port.role, unit=each.port.unit, description=each.port.description)
+            str(each): Column(
+                role=each.port.role,
+                unit=each.port.unit,
+                description=each.port.description,
+                pwm_frequency=_carrier_of(each),
+            )
             for each in self.recorded
         }
 
@@ -147,6 +158,19 @@ class Plan:
         for signal in self.signals:
             with located(f"signals.{signal.name}"):
                 signal.build(units.get(signal, ""), directory, span)
+
+    def _check_signal_ranges(self) -> None:
+        for target, source in self.wiring.sources.items():
+            signal, fmu = source.component, target.component
+            if (
+                isinstance(signal, SignalComponent)
+                and isinstance(fmu, FmuComponent)
+                and target.port_name not in fmu.legs
+            ):
+                gain, offset = self.conversions[target]
+                for value in signal.extremes(self.start, self.stop):
+                    with located(f"signals.{signal.name}, into {target}"):
+                        fmu.layout.variables[target.port_name].checked(gain * value + offset)
 
     def _choose_columns(self, also_record: Sequence[str]) -> list[Terminal]:
         wiring = self.wiring

@@ -11,6 +11,7 @@ from fmuloop.errors import InputError, located
 from fmuloop.files import digest
 from fmuloop.system.component import Component, Terminal
 from fmuloop.system.controllers import BlockComponent
+from fmuloop.system.fmu_component import FmuComponent
 from fmuloop.system.sensor_block import Sensor
 from fmuloop.system.sources import SignalComponent
 from fmuloop.system.timebase import common_tick, exact, positive_time
@@ -30,6 +31,11 @@ def insert_sensor(name: str, table: components.Sensor, wiring: Wiring, base: flo
         suffix = "".join(char if char.isalnum() else "_" for char in targets[0].port_name).rstrip("_")
         channel = name if len(channels) == 1 else f"{name}_{suffix}"
         unit = targets[0].port.unit or source.port.unit
+        if table.filter and table.sample_time is None and _is_pulsed(source):
+            raise InputError(
+                f"sensors.{name}: {source} jumps at every PWM edge, and a filter that looked once a period "
+                "would see only one level. Give the sensor a sample_time far below the carrier's period."
+            )
         sample_time = _sample_time(name, table, targets[0].component, base)
         try:
             parameters = dict(_parameters(table, unit))
@@ -52,6 +58,14 @@ def insert_sensor(name: str, table: components.Sensor, wiring: Wiring, base: flo
             noise = Noise(std=1.0, seed=seed, sample_time=sample_time)
             wiring.add(signal := SignalComponent(f"{channel}_noise", [SignalTerm(noise=noise)]))
             wiring.sources[Terminal(sensor, "unit_noise")] = Terminal(signal, "")
+
+
+def _is_pulsed(source: Terminal) -> bool:
+    plant = source.component
+    if not (isinstance(plant, FmuComponent) and plant.gates):
+        return False
+    inputs = plant.model.feedthrough.get(source.port_name) or ()
+    return source.port_name in plant.gates or not plant.gates.keys().isdisjoint(inputs)
 
 
 def _sample_time(name: str, table: components.Sensor, reader: Component, base: float) -> float:

@@ -72,6 +72,19 @@ class SignalComponent(Component):
         )
         return self.struct.constant % 1 == 0 and all(steps_are_whole)
 
+    def extremes(self, start: float, stop: float) -> list[float]:
+        """Its lowest and highest values during the run, where it is one table or a constant."""
+        constant, terms = self.struct.constant, self.struct.terms
+        if len(terms) != 1 or terms[0].shape > Shape.LINEAR_TABLE:
+            return [] if terms else [constant]
+        times, values = terms[0].times, terms[0].values
+        first, end = np.searchsorted(times, [start, stop], "right")
+        if terms[0].shape == Shape.HELD_TABLE:
+            reached = values[max(first - 1, 0) : max(end, 1)]
+        else:
+            reached = np.append(values[first:end], np.interp([start, stop], times, values))
+        return [constant + float(reached.min()), constant + float(reached.max())]
+
     def write(self, port: str, value: Quantity) -> None:
         self.struct.constant, self.struct.terms = convert(value, self.unit), []
 

@@ -1,13 +1,11 @@
 """`fmuloop build`: FMUs to hand on."""
 
-import shutil
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from fmuloop.errors import InputError
-from fmuloop.files import replacing
 
 
 def build(
@@ -26,8 +24,7 @@ def build(
     ] = None,
 ) -> None:
     """Build an FMU from Modelica, for fmuloop or any other tool."""
-    from fmuloop.toolchain.build import build_fmu
-    from fmuloop.toolchain.library import FAMILIES, library_fmu
+    from fmuloop.toolchain.library import FAMILIES
 
     if file is None:
         if class_name or library or (out and out.suffix == ".fmu"):
@@ -36,16 +33,25 @@ def build(
             )
         for model, family in FAMILIES.items():
             for level in family.levels:
-                _hand_on(library_fmu(model, level), (out or Path("fmus")) / f"{model}_{level}.fmu")
+                _hand_on({"model": model, "fidelity": level}, (out or Path("fmus")) / f"{model}_{level}.fmu")
         return
     if out and (out.suffix != ".fmu" or out.is_dir()):
         raise InputError(f"--out {out}: give a file name that ends in .fmu.")
-    libraries = [Path(name) if Path(name).exists() else name for name in library or []]
-    fmu = build_fmu(file, class_name or file.stem, libraries=libraries)
-    _hand_on(fmu, out or Path(fmu.name))
+    name = class_name or file.stem
+    target = out or Path(f"{name.replace('.', '_')}.fmu")
+    _hand_on({"modelica": file, "class_name": name, "libraries": library or []}, target)
 
 
-def _hand_on(fmu: Path, target: Path) -> None:
-    with replacing(target) as draft:
-        shutil.copyfile(fmu, draft)
+def _hand_on(table: dict[str, Any], target: Path) -> None:
+    """As `export` would, since the cached FMU's own solver is not set up for inputs that jump."""
+    from fmuloop.description.components import Plant
+    from fmuloop.exchange.plant import export_plant
+    from fmuloop.system.fmu_component import FmuComponent
+    from fmuloop.system.plants import choose_plant
+
+    try:
+        choice = choose_plant("plant", Plant.model_validate(table), Path.cwd())
+    except InputError as error:
+        raise InputError(str(error).removeprefix("plants.plant: ")) from None
+    export_plant(FmuComponent("plant", "plant", choice), target, {}, {})
     print(target)
