@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -65,13 +66,15 @@ def writer(wiring: Wiring, name: str, guard: Guard) -> Writer:
     return write_parts
 
 
+def _is_finite_number(value: Any) -> bool:
+    return isinstance(value, Real | np.bool_) and math.isfinite(value)
+
+
 def _scalar_writer(terminal: Terminal, guard: Guard) -> Writer:
     component, port = terminal
 
     def write(value: Any) -> None:
-        if not isinstance(value, str) and not (
-            np.isscalar(value) and np.isreal(value) and np.isfinite(value)
-        ):
+        if not isinstance(value, str) and not _is_finite_number(value):
             raise InputError(f"expected one finite number, but got {value!r}.")
         if isinstance(component, FmuComponent):
             with guard(component, f"to take {port}"):
