@@ -7,6 +7,7 @@ from pathlib import Path
 
 from fmuloop.toolchain.binary import Externals, compile_binary
 from fmuloop.toolchain.dependencies import roots_of
+from fmuloop.toolchain.streamline import streamline
 from fmuloop.toolchain.translate import Translation
 
 _NEED_STEP_NOTICE = (
@@ -36,6 +37,7 @@ def finish(translation: Translation, target: Path, home: Path, gcc: str | None) 
     _waive_step_notice(unpacked, identifier)
     _declare_integer_bounds(unpacked, identifier)
     if gcc:
+        streamline(unpacked / "sources")
         compile_binary(unpacked, identifier, externals, gcc)
     with zipfile.ZipFile(
         target, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False

@@ -23,7 +23,7 @@ _CLASS_NAME = re.compile(rf"{_IDENTIFIER}(\.{_IDENTIFIER})*")
 _LIBRARY_NAME = re.compile(rf"({_IDENTIFIER})(?: (\d[\w.+-]*))?")
 MOST_ATTEMPTS = 3
 # The modules that decide what a built FMU holds.
-_RECIPE = ("translate.py", "binary.py", "archive.py")
+_RECIPE = ("translate.py", "binary.py", "archive.py", "streamline.py")
 
 
 def build_fmu(
