@@ -3,12 +3,10 @@
 Each report is rebuilt from stored results in a new process, so imports count.
 """
 
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
+
+from commands import cost
 
 from fmuloop.files import STUDIES
 
@@ -16,21 +14,11 @@ REPEATS = 3
 LONG_RUN = ["pmsm_foc", "--set", "stop_time=1000"]
 
 
-def cost(*arguments: str) -> tuple[float, float]:
-    """The seconds and the peak memory in MB of one command."""
-    start = time.perf_counter()
-    process = subprocess.Popen([sys.executable, "-m", "fmuloop", *arguments], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"fmuloop {' '.join(arguments)} failed")
-    return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e6
-
-
 def row(name: str, experiment: list[str]) -> str:
     with tempfile.TemporaryDirectory() as directory:
         run = ["run", *experiment, "--out", directory, "--no-report"]
-        simulating, _ = min(cost(*run) for _ in range(2))
-        seconds, memory = min(cost("report", directory) for _ in range(REPEATS))
+        simulating, _ = min(cost("-m", "fmuloop", *run) for _ in range(2))
+        seconds, memory = min(cost("-m", "fmuloop", "report", directory) for _ in range(REPEATS))
         size = Path(directory, "report.html").stat().st_size / 1e6
     return f"| {name} | {seconds:.2f} | {seconds / simulating:.2f} | {size:.1f} | {memory:.0f} |"
 

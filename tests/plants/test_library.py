@@ -1,3 +1,4 @@
+import math
 import re
 from pathlib import Path
 
@@ -6,7 +7,7 @@ import pytest
 from fmpy.validation import validate_fmu
 from plants.open_loop import LEVELS, experiment, run, sine_duties
 
-from fmuloop import InputError
+from fmuloop import Experiment, InputError
 from fmuloop.files import MODELICA_LIBRARY
 from fmuloop.toolchain.library import FAMILIES, documentation, library_fmu
 from fmuloop.toolchain.scripting import done, quote, run_calls
@@ -113,6 +114,20 @@ def test_documentation_gives_the_levels_own_equations():
 def test_build_command_hands_on_every_level(cli, tmp_path):
     assert cli("build").returncode == 0
     for model, family in FAMILIES.items():
-        for level in family.levels:
-            built = (tmp_path / "fmus" / f"{model}_{level}.fmu").read_bytes()
-            assert built == library_fmu(model, level).read_bytes()
+        for name, level in family.levels.items():
+            description = fmpy.read_model_description(tmp_path / "fmus" / f"{model}_{name}.fmu")
+            assert description.modelName == level.class_name
+
+    # With its own solver, and inputs that jump at every step, it must still follow the plant.
+    duty = {"steps": [[k * 1e-4, 0.5 + 0.4 * math.sin(k * k)] for k in range(300)]}
+    jumpy = Experiment(
+        stop_time=0.03,
+        sample_time=1e-4,
+        plants={"p": {"model": "inverter"}},
+        signals={"duty": duty},
+        connections={"p.duty_a": "duty"},
+    )
+    expected = jumpy.run().signals["p.v_a"]
+    handed_on = {"fmu": tmp_path / "fmus" / "inverter_averaged.fmu", "interface": "co_simulation"}
+    error = jumpy.run(set={"plants.p": handed_on}).signals["p.v_a"] - expected
+    assert error.abs().max() < 1e-5 * expected.abs().max()

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
@@ -37,8 +38,17 @@ class RowWriter:
         self.path, self.columns, self._spool = path, columns, spool_of(path)
         self._parquet: Any = None
         self._csv: Any = None
+        self._thread, self._last_write = ThreadPoolExecutor(1), Future[None]()
+        self._last_write.set_result(None)
 
     def append(self, table: Table) -> None:
+        """The rows are copied, and written while the simulation goes on. The next call raises any failure."""
+        self._last_write.result()
+        self._last_write = self._thread.submit(
+            self._write, {name: each.copy() for name, each in table.items()}
+        )
+
+    def _write(self, table: Table) -> None:
         batch = _arrow_batch(table)
         self._parquet = self._parquet or parquet.ParquetWriter(
             self._spool, batch.schema, use_dictionary=False, write_statistics=["time"]
@@ -57,6 +67,8 @@ class RowWriter:
     @contextmanager
     def closing(self, status: Status) -> Iterator[Rows]:
         """Complete the file. Meanwhile its rows can be read quickly, whatever its format."""
+        self._thread.shutdown()
+        self._last_write.result()
         units = {name: column.unit for name, column in self.columns.items()}
         self._parquet.add_key_value_metadata({"fmuloop.status": status, "fmuloop.units": json.dumps(units)})
         self._parquet.close()
