@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from fmuloop.errors import RunError, suggest
-from fmuloop.results.folder import load_summary, stored_run
+from fmuloop.results.folder import load_summary, runs_of
 from fmuloop.results.run import StoredRun
 from fmuloop.results.summary import Status, Summary
 
@@ -79,7 +79,7 @@ class Results(Mapping[str, Result]):
     def load(cls, directory: str | Path) -> Self:
         """What a run wrote into a folder."""
         summary = load_summary(Path(directory))
-        return cls(summary, [stored_run(Path(directory), name, run) for name, run in summary.runs.items()])
+        return cls(summary, runs_of(summary, Path(directory)))
 
     def __getitem__(self, name: str) -> Result:
         if name not in self._runs:

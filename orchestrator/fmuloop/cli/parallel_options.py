@@ -12,5 +12,3 @@ TimeLimit = Annotated[float, Option(metavar="SECONDS", help="How long one case m
 Seed = Annotated[
     int | None, Option(metavar="N", help="The same seed draws the same values.", show_default="0")
 ]
-Variant = Annotated[str | None, Option(metavar="NAME", help="The variant to use.")]
-Scenario = Annotated[str | None, Option(metavar="NAME", help="The scenario to use.")]

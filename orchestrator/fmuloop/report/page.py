@@ -10,13 +10,13 @@ from fmuloop.report.setup_sections import diagram_section, laws_section, paramet
 from fmuloop.report.study import Study
 from fmuloop.report.tables import comparison_tables, metric_table, run_table
 from fmuloop.report.wording import listing
-from fmuloop.results.folder import load_runs, load_summary
+from fmuloop.results.folder import load_summary, runs_of
 from fmuloop.results.summary import Summary
 
 
 def write_report(directory: Path) -> Path:
     summary = load_summary(directory)
-    study = Study(list(load_runs(directory).values()))
+    study = Study(runs_of(summary, directory))
     figures = study_figures(study)
     sections = [
         _overview(study),

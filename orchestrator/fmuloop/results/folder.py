@@ -38,8 +38,11 @@ def load_summary(directory: Path) -> Summary:
 
 
 def load_runs(directory: Path) -> dict[str, StoredRun]:
-    runs = load_summary(directory).runs
-    return {name: stored_run(directory, name, summary) for name, summary in runs.items()}
+    return {run.name: run for run in runs_of(load_summary(directory), directory)}
+
+
+def runs_of(summary: Summary, directory: Path) -> list[StoredRun]:
+    return [stored_run(directory, name, run) for name, run in summary.runs.items()]
 
 
 def stored_run(directory: Path, name: str, summary: RunSummary) -> StoredRun:

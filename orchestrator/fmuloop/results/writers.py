@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,8 +14,6 @@ from pyarrow import parquet
 
 from fmuloop.results.rows import MAT_NAMES, FileRows, Rows, Table, spool_of
 from fmuloop.results.summary import Column, Status
-
-Format = Literal["parquet", "csv", "mat"]
 
 LONGEST_MATLAB_NAME = 63
 

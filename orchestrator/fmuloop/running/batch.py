@@ -16,7 +16,7 @@ from fmuloop.errors import InputError, located, suggest
 from fmuloop.master.entry import master_loop
 from fmuloop.progress import progress_bar
 from fmuloop.results.differences import signal_differences
-from fmuloop.results.folder import locked, new_result, save_summary, stored_run
+from fmuloop.results.folder import locked, new_result, runs_of, save_summary, stored_run
 from fmuloop.results.rows import spool_of
 from fmuloop.results.run import StoredRun
 from fmuloop.results.summary import RunSummary, Summary
@@ -25,6 +25,8 @@ from fmuloop.running.execution import run_case
 from fmuloop.running.workers import DEFAULT_HANG_TIMEOUT, Lost, Workers, core_count
 from fmuloop.system.plants import choose_plant
 
+Format = Literal["parquet", "csv", "mat"]
+
 TIGHTER_BY, TIGHTEST_TOLERANCE = 1e-3, 1e-13
 LIBRARIES = ("numba", "numpy", "fmpy", "pyarrow")
 
@@ -32,7 +34,7 @@ LIBRARIES = ("numba", "numpy", "fmpy", "pyarrow")
 @dataclass(frozen=True)
 class Settings:
     engine: Engine = "auto"
-    format: Literal["parquet", "csv", "mat"] = "parquet"
+    format: Format = "parquet"
     report: bool = True
     figures: Literal["svg", "pdf", "png"] | None = None
     verify: bool = False
@@ -43,7 +45,7 @@ class Settings:
     """What the report gives as the way to reproduce it."""
 
     def __post_init__(self) -> None:
-        for key, choices in (("engine", get_args(Engine)), ("format", ("parquet", "csv", "mat"))):
+        for key, choices in (("engine", get_args(Engine)), ("format", get_args(Format))):
             if getattr(self, key) not in choices:
                 raise InputError(f"there is no {key} {getattr(self, key)!r}. {suggest('', choices)}")
 
@@ -58,10 +60,13 @@ def versions() -> dict[str, str]:
     return own | {name: importlib.metadata.version(name) for name in LIBRARIES}
 
 
-def run_in_memory(cases: Sequence[Case], settings: Settings) -> list[StoredRun]:
+def run_here(
+    cases: Sequence[Case], settings: Settings, paths: Sequence[Path] | None = None
+) -> list[StoredRun]:
+    """One after another in this process, until Ctrl-C. With no paths, the rows stay in memory."""
     runs = []
-    for case in cases:
-        runs.append(_run_verified(case, settings, None))
+    for index, case in enumerate(cases):
+        runs.append(_run_verified(case, settings, paths[index] if paths else None))
         if runs[-1].summary.status == "interrupted":
             break
     return runs
@@ -75,10 +80,7 @@ def run_into_folder(
     _prepare(cases, settings)
     with new_result(directory, [*files, *["report.html"] * settings.report]) as staging:
         paths = [staging / file for file in files]
-        summaries = (_run_supervised if settings.supervised else _run_here)(cases, settings, paths)
-        runs = [
-            stored_run(staging, case.name, summaries[case.name]) for case in cases if case.name in summaries
-        ]
+        runs = (_run_supervised if settings.supervised else run_here)(cases, settings, paths)
         complete_summary(summary, runs)
         save_summary(staging, summary)
         for path in paths:
@@ -89,7 +91,7 @@ def run_into_folder(
     if all(run.summary.status != "interrupted" for run in runs):
         with locked(directory):
             _illustrate(directory, settings)
-    return [stored_run(directory, run.name, run.summary) for run in runs]
+    return runs_of(summary, directory)
 
 
 def complete_summary(summary: Summary, runs: Sequence[StoredRun]) -> None:
@@ -134,22 +136,11 @@ def _prepare(cases: Sequence[Case], settings: Settings) -> None:
     master_loop()
 
 
-def _run_here(cases: Sequence[Case], settings: Settings, paths: Sequence[Path]) -> dict[str, RunSummary]:
-    summaries = {}
-    for case, path in zip(cases, paths, strict=True):
-        summaries[case.name] = _run_verified(case, settings, path).summary
-        if summaries[case.name].status == "interrupted":
-            break
-    return summaries
-
-
-def _run_supervised(
-    cases: Sequence[Case], settings: Settings, paths: Sequence[Path]
-) -> dict[str, RunSummary]:
+def _run_supervised(cases: Sequence[Case], settings: Settings, paths: Sequence[Path]) -> list[StoredRun]:
     import fmuloop.results.writers  # noqa: F401  (imported once here, not in each worker)
 
     tasks = [partial(_run_verified, case, settings, path) for case, path in zip(cases, paths, strict=True)]
-    summaries = {}
+    runs = []
     with Workers(min(core_count(), len(cases)), hang_timeout=settings.hang_timeout) as workers:
         with progress_bar("Simulating", total=len(tasks)) as show:
             outcomes = dict(workers.run(tasks, show))
@@ -163,10 +154,9 @@ def _run_supervised(
                 outcome = next(
                     (each for _, each in workers.run([again]) if not isinstance(each, Lost)), outcome
                 )
-            summaries[case.name] = (
-                _lost_summary(case, outcome) if isinstance(outcome, Lost) else outcome.summary
-            )
-    return summaries
+            summary = _lost_summary(case, outcome) if isinstance(outcome, Lost) else outcome.summary
+            runs.append(stored_run(paths[index].parent, case.name, summary))
+    return runs
 
 
 def _lost_summary(case: Case, lost: Lost) -> RunSummary:
