@@ -1,7 +1,7 @@
 """The errors that a user is meant to read: each says where, what, and what to do."""
 
 import difflib
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 
 MOST_CHOICES_LISTED = 16
@@ -32,6 +32,11 @@ def located(where: object) -> Iterator[None]:
     except InputError as error:
         error.args = (f"{where}: {error}",)
         raise
+
+
+def require_choice(noun: str, name: str, choices: Collection[str]) -> None:
+    if name not in choices:
+        raise InputError(f'there is no {noun} "{name}". {suggest(str(name), choices)}')
 
 
 def suggest(name: str, choices: Iterable[str]) -> str:

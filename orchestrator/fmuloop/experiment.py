@@ -16,7 +16,7 @@ from fmuloop.master.layout import Stage
 from fmuloop.metrics.declared import check_names
 from fmuloop.result import Result, Results, RunFailedError, RunInterrupted
 from fmuloop.results.summary import Summary
-from fmuloop.running.batch import Settings, complete_summary, run_here, run_into_folder
+from fmuloop.running.batch import Settings, run_cases, run_into_folder
 from fmuloop.running.case import DEFAULT_RUN, Case, chosen, refuse_stray_signals, with_fidelity
 from fmuloop.running.execution import Execution
 from fmuloop.running.opening import open_document
@@ -195,6 +195,4 @@ class Experiment:
         summary.command = settings.command
         if out is not None:
             return Results(summary, run_into_folder(cases, settings, summary, Path(out)))
-        runs = run_here(cases, settings)
-        complete_summary(summary, runs)
-        return Results(summary, runs)
+        return Results(summary, run_cases(cases, settings, summary))

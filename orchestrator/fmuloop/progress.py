@@ -1,8 +1,10 @@
-"""A progress bar on the terminal, for whatever takes longer than a moment."""
+"""Waiting for whatever takes longer than a moment: with a progress bar, and an ear for Ctrl-C."""
 
 import multiprocessing
 import sys
+import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
 
 
@@ -28,3 +30,17 @@ def progress_bar(description: str, total: float | None = None) -> Iterator[Calla
     ) as bar:
         task = bar.add_task(escape(description), total=total)
         yield lambda done: bar.update(task, completed=done, refresh=True)
+
+
+def in_thread(work: Callable[[], object]) -> None:
+    """For work that would put Ctrl-C off, or swallow it, as LLVM does. After Ctrl-C it goes on unwatched."""
+    outcome = Future[object]()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    outcome.result()

@@ -26,7 +26,8 @@ typedef fmi2Component Handle;
 
 enum { TIME, X, SLOPE, U, Y, TAU, DIRECT, CEILING, PERIOD, INDICATOR, RESOURCE, QUIRK, DROPS, TICKS, TEXT,
        LENGTH, SIZE, GAINS, A, B, INSTANCES, TYPED = 30, REFERENCES = 60, LONGEST_ARRAY = 8 };
-enum { NONE, DISCARDS, ONLY_MILLISECONDS, HANGS, TERMINATES, STARTS_AT_INPUT, STALLS, CRASHES };
+enum { NONE, DISCARDS, ONLY_MILLISECONDS, HANGS, TERMINATES, STARTS_AT_INPUT, STALLS, CRASHES, CRASHES_AT_START,
+       HANGS_AT_START, CRASHES_AT_END, HANGS_AT_END };
 
 typedef struct {
     long double values[REFERENCES][LONGEST_ARRAY]; /* wide enough for every type */
@@ -106,11 +107,16 @@ static void handle_events(Probe *probe) {
     probe->has_terminated = V(QUIRK) == TERMINATES && V(TICKS) >= 1;
 }
 
+static void misbehave(Probe *probe, int crashes, int hangs) {
+    if (V(QUIRK) == crashes) abort();
+    if (V(QUIRK) == hangs) fclose(fopen("hanging", "w"));
+    while (V(QUIRK) == hangs) sleep(1);
+}
+
 /* Returns a status. */
 static int advance(Probe *probe, double time, double length) {
     if (time >= 0.005 && V(QUIRK) == DISCARDS) return 2;
-    if (time >= 0.005 && V(QUIRK) == CRASHES) abort();
-    while (time >= 0.005 && V(QUIRK) == HANGS) sleep(1);
+    if (time >= 0.005) misbehave(probe, CRASHES, HANGS);
     if (V(QUIRK) == ONLY_MILLISECONDS && length != 1e-3) return fail(probe, "The step must be exactly 1 ms.");
     if (fabs(time - (double)V(TIME)) > 1e-9) return fail(probe, "The step does not start where the last one ended.");
     V(X) = step(V(X), V(U), exp(-length / (double)V(TAU)));
@@ -118,15 +124,31 @@ static int advance(Probe *probe, double time, double length) {
     return 0;
 }
 
-STATUS FMI(ExitInitializationMode)(Handle handle) { PROBE; value_of(probe, X, 0); return probe->is_initialising = 0; }
+STATUS FMI(ExitInitializationMode)(Handle handle) {
+    PROBE;
+    misbehave(probe, CRASHES_AT_START, HANGS_AT_START);
+    value_of(probe, X, 0);
+    return probe->is_initialising = 0;
+}
+
 STATUS FMI(Terminate)(Handle handle) { return 0; }
-void FMI(FreeInstance)(Handle handle) { free(handle); }
+void FMI(FreeInstance)(Handle handle) { misbehave(handle, CRASHES_AT_END, HANGS_AT_END); free(handle); }
 STATUS FMI(EnterEventMode)(Handle handle) { return 0; }
 STATUS FMI(EnterContinuousTimeMode)(Handle handle) { return 0; }
 STATUS FMI(SetTime)(Handle handle, double time) { PROBE; V(TIME) = time; return 0; }
 STATUS FMI(SetContinuousStates)(Handle handle, const double x[], size_t n) { PROBE; V(X) = *x; return 0; }
 STATUS FMI(GetContinuousStates)(Handle handle, double x[], size_t n) { PROBE; *x = V(X); return 0; }
 STATUS FMI(GetEventIndicators)(Handle handle, double z[], size_t n) { PROBE; *z = V(X) - V(CEILING); return 0; }
+
+#ifdef CRASHES_WHEN_LOADED
+__attribute__((constructor)) static void load(void) { abort(); }
+#endif
+
+#ifdef WITH_TRAPS /* what FMUs declare, and then get wrong */
+#define TRAP(name) void name##_trap(void) __asm__(#name); void name##_trap(void) { abort(); }
+TRAP(fmi2GetFMUstate) TRAP(fmi2SetFMUstate) TRAP(fmi2GetDirectionalDerivative) TRAP(fmi2Reset)
+TRAP(fmi3GetFMUState) TRAP(fmi3SetFMUState) TRAP(fmi3GetDirectionalDerivative) TRAP(fmi3Reset)
+#endif
 
 static int derivatives(Probe *probe, double *slope) {
     *slope = value_of(probe, SLOPE, 0);

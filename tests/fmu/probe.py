@@ -20,6 +20,7 @@ QUIRKS = [
     "starts_at_input",
     "stalls",
     "crashes",
+    *(f"{fault}_at_{moment}" for moment in ("start", "end") for fault in ("crashes", "hangs")),
 ]
 TYPES = {
     2: ["Boolean", "Integer"],
@@ -100,6 +101,7 @@ def description(
     *,
     interfaces=("ModelExchange", "CoSimulation"),
     stepping=None,
+    claims=None,
     feedthrough=False,
     units=(None, None),
     unit_definitions="",
@@ -107,7 +109,10 @@ def description(
     sources=False,
     start=0,
 ):
-    """`units` are those of u and y. `stepping` holds attributes of the co-simulation interface."""
+    """`units` are those of u and y. `stepping` holds attributes of the co-simulation interface.
+
+    `claims` are attributes of every interface.
+    """
     variables = list(_variables(version, units, start))
     index = {name: place if version == 2 else vr for place, (_, name, vr, _) in enumerate(variables, 1)}
     key = "index" if version == 2 else "valueReference"
@@ -138,7 +143,10 @@ def description(
     if version == 2:
         quirk = _element("SimpleType", {"name": "Quirk"}, _element("Enumeration", {}, items))
     body = [
-        *(_element(each, {"modelIdentifier": "probe"} | abilities[each], files) for each in interfaces),
+        *(
+            _element(each, {"modelIdentifier": "probe"} | abilities[each] | (claims or {}), files)
+            for each in interfaces
+        ),
         f'<UnitDefinitions><Unit name="s"/>{unit_definitions}</UnitDefinitions>',
         _element("TypeDefinitions", {}, quirk),
         '<DefaultExperiment startTime="0" stopTime="2" stepSize="0.25"/>',

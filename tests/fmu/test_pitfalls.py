@@ -9,7 +9,7 @@ import zipfile
 import pytest
 from fmu.probe import PLATFORMS, description, write_probe, write_zip
 
-from fmuloop import Experiment, InputError, RunError
+from fmuloop import Experiment, InputError, Results, RunError
 from fmuloop.fmu.model import open_fmu
 
 BINARY = f"binaries/{PLATFORMS[2]}/probe.so"
@@ -127,14 +127,72 @@ def test_sources_that_do_not_compile_are_refused_with_the_compilers_words(tmp_pa
         run(fmu)
 
 
-@pytest.mark.parametrize(("quirk", "words"), [("hangs", "hung"), ("crashes", "crashed")])
-def test_an_fmu_that_hangs_or_crashes_is_named(tmp_path, cli, quirk, words):
+@pytest.mark.parametrize(("fault", "words"), [("hangs", "hung for 1 s"), ("crashes", "crashed (Aborted)")])
+@pytest.mark.parametrize(
+    ("moment", "time", "fewest_rows"), [("_at_start", 0, 0), ("", 0.25, 1), ("_at_end", 2, 8)]
+)
+def test_an_fmu_that_hangs_or_crashes_is_named(tmp_path, cli, fault, words, moment, time, fewest_rows):
     write_probe(tmp_path / "p.fmu", interfaces=["CoSimulation"])
-    finished = cli(
-        "run", "p.fmu", "--set", f"plants.plant.parameters.quirk={quirk}", "--timeout", 1, "--no-report"
-    )
+    finished = cli("run", "p.fmu", "--set", f"plants.plant.parameters.quirk={fault}{moment}", "--timeout", 1)
     assert finished.returncode == 1
-    assert f"(p.fmu) {words}" in finished.stderr and "t = 0.25 s" in finished.stderr
+    assert f"(p.fmu) {words} at t = {time} s" in finished.stderr
+    result = Results.load(tmp_path / "results/p")["default"]
+    assert result.status == "failed"
+    assert result.signals.index[:fewest_rows].tolist() == [row / 4 for row in range(fewest_rows)]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "run",
+        "run --set variants.a={} --set variants.b={}",
+        "run --engine python",
+        "sweep --vary plants.plant.parameters.tau=1,2",
+        "bode --at plant.u --response plant.y",
+    ],
+)
+def test_a_binary_that_crashes_as_it_loads_is_named(tmp_path, cli, command):
+    write_probe(tmp_path / "p.fmu", flags=("-DCRASHES_WHEN_LOADED",))
+    finished = cli(*command.split(), "p.fmu")
+    assert finished.returncode == 1
+    assert "(p.fmu) crashed" in finished.stderr and "Traceback" not in finished.stderr
+
+
+@pytest.mark.parametrize(
+    ("version", "claims"),
+    [
+        (2, ["canGetAndSetFMUstate", "providesDirectionalDerivative"]),
+        (3, ["canGetAndSetFMUState", "providesDirectionalDerivatives"]),
+    ],
+)
+def test_saved_states_derivatives_and_reset_are_never_relied_on(tmp_path, version, claims):
+    """The probe aborts in each of those, and here has rejected steps, events and a Jacobian to find."""
+    fmu = write_probe(
+        tmp_path / "p.fmu", version, flags=("-DWITH_TRAPS",), claims=dict.fromkeys(claims, "true")
+    )
+    tables = {
+        "stiff": {"parameters": {"u": 1, "tau": 1e-9}},
+        "dropping": {"parameters": {"u": 1, "tau": 0.01, "ceiling": 0.5}},
+        "stepped": {"parameters": {"u": 1}, "interface": "co_simulation"},
+    }
+    plants = {name: {"fmu": fmu} | table for name, table in tables.items()}
+    result = Experiment(stop_time=0.1, sample_time=1e-3, plants=plants).run(supervised=True, verify=True)
+    work = result.summary.components["stiff"].solver
+    assert work["rejected"] and work["implicit_4"]
+    # It drops every tau ln 2.
+    expected = [1, 0.1 // (0.01 * math.log(2)), -math.expm1(-0.1)]
+    assert result.signals[["stiff.x", "dropping.drops", "stepped.x"]].iloc[-1].tolist() == pytest.approx(
+        expected
+    )
+
+
+def test_a_compiler_that_fails_without_a_word_still_gets_a_message(tmp_path, monkeypatch):
+    (tmp_path / "cc").write_text("#!/bin/sh\nexit 7")
+    (tmp_path / "cc").chmod(0o755)
+    fmu = write_probe(tmp_path / "p.fmu", sources=True, files={"resources/new": str(tmp_path)})
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(InputError, match=r"(?s)do not compile.*exit status 7"):
+        run(fmu)
 
 
 PYTHON_FMU = """

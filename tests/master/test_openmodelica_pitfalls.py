@@ -1,6 +1,7 @@
 import math
 import re
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -35,14 +36,14 @@ def test_our_exports_integrate_a_fast_lag_themselves_and_quietly(capfd, caplog):
 
 
 def test_a_cosimulation_clock_ticks_once_a_step():
-    signals = driven(plant("Events", options=COSIMULATION), 1.0, 1e-4, record=["p.ticks"]).run().signals
-    assert np.array_equal(signals["p.ticks"], np.arange(1, 10_002))
+    signals = driven(plant("Events", options=COSIMULATION), 100, 1e-4, record=["p.ticks"]).run().signals
+    assert np.array_equal(signals["p.ticks"], np.arange(1, 1_000_002))
 
 
-@pytest.mark.parametrize("name", ["evaluated", "fixed_value", "derived"])
+@pytest.mark.parametrize("name", ["evaluated", "fixed_value", "derived", "count", "is_doubled"])
 def test_a_parameter_that_would_have_no_effect_is_refused(name):
     with pytest.raises(InputError, match=rf"plants\.p\.parameters\.{name}: .*no effect"):
-        driven(plant(**{name: 5})).run()
+        driven(plant(**{name: 0})).run()
 
 
 def test_a_parameter_below_its_minimum_is_refused():
@@ -87,13 +88,21 @@ def test_terminate_ends_the_run_cleanly(options):
     assert re.search(r"(?s)ended the run at t = 0\.(25|3).*The tank is full", result.summary.message)
 
 
+@pytest.mark.parametrize("ender", ["a", "b"])
+def test_terminate_is_put_down_to_the_instance_that_called_it(ender):
+    plants = {name: plant("Events", ends_at=0.25 if name == ender else 9, period=10) for name in "ab"}
+    result = Experiment(stop_time=1, sample_time=0.1, plants=plants).run()
+    assert result.summary.message.startswith(f"plant {ender} (Events) ended the run at t = 0.25")
+
+
 def test_a_system_with_no_solution_is_an_error_that_names_the_plant():
     with pytest.raises(RunFailedError, match=r"plant p \(Unsolvable\) .* t = 0\.5 s"):
         driven(plant("Unsolvable"), inputs={"u": {"steps": [[0, 4], [0.5, -1]]}}).run()
 
 
-def test_more_runs_than_a_process_has_pthread_keys():
-    experiment = driven(plant(), 0.1, record=["p.area"])
+@BOTH
+def test_more_runs_than_a_process_has_pthread_keys(options):
+    experiment = driven(plant(options=options), 0.1, record=["p.area"])
     assert {experiment.run().rows.read(["p.area"])["p.area"][-1].round(9) for _ in range(1100)} == {0.025}
 
 
@@ -105,3 +114,13 @@ def test_instances_of_one_fmu_live_and_die_independently():
         assert driven(plant(), inputs={"u": 3}).run().signals["p.area"].iloc[-1] == pytest.approx(3)
         second.advance()
         assert second.read("p.area") == pytest.approx(2)
+
+
+@BOTH
+def test_instances_of_one_fmu_run_in_threads(options):
+    def area(level):
+        experiment = driven(plant(options=options), 1, 1e-3, inputs={"u": level})
+        return experiment.run().signals["p.area"].iloc[-1]
+
+    with ThreadPoolExecutor(4) as threads:
+        assert list(threads.map(area, range(40))) == pytest.approx(range(40))

@@ -8,6 +8,9 @@ model Smooth "Equations with no events, each with a closed form"
   final parameter Real fixed_value = 3;
   parameter Real derived = 2*gain;
   parameter Real weights[2] = {0, 0};
+  parameter Integer count = 2;
+  parameter Boolean is_doubled = true;
+  Real sized[count] = fill(lag, count);
   input Real u(start=0.25);
   input Real w(start=0);
   input Real speed(unit="rad/s", start=0);
@@ -20,10 +23,15 @@ model Smooth "Equations with no events, each with a closed form"
   output Real first "Keeps the value that w had at the start";
   output Real angle(unit="rad", start=0, fixed=true);
   output Real cubic(start=0, fixed=true);
-  Real twice = 2*lag + 0*(evaluated + fixed_value + derived);
+  Real twice;
 initial equation
   first = w;
 equation
+  if is_doubled then
+    twice = 2*lag + 0*(evaluated + fixed_value + derived);
+  else
+    twice = 0;
+  end if;
   der(lag) = (u - lag)/tau;
   der(area) = u;
   der(blowup) = growth*blowup^2;

@@ -8,9 +8,9 @@ from playwright.sync_api import sync_playwright
 from pytest import approx
 from report.result_folder import MARKUP, write_study
 
-from fmuloop.report.document import Section, write_page
+from fmuloop.report.document import Page, Section
 from fmuloop.report.figure import Figure, HeatMap, Line, Panel, Points, histogram
-from fmuloop.report.page import write_report
+from fmuloop.report.page import run_page
 from fmuloop.report.static import draw
 
 CHROMIUM = shutil.which("chromium")
@@ -52,7 +52,7 @@ def report(tmp_path_factory):
         "labels": {"slow": MARKUP, "reference": MARKUP, "motor.speed": "<i>转速</i>"},
         "plots": [{"signals": ["motor.speed", "reference"], "title": MARKUP}, {"signals": ["control.duty"]}],
     }
-    return write_report(write_study(tmp_path_factory.mktemp("study"), table, title=MARKUP))
+    return run_page(write_study(tmp_path_factory.mktemp("study"), table, title=MARKUP)).write()[0]
 
 
 def test_dragging_zooms_a_scenario_s_plots_together_and_a_double_click_goes_back(visit, report):
@@ -117,7 +117,7 @@ def test_every_kind_of_mark_draws_in_both_renderers(visit, tmp_path):
         ),
         Figure("spread", [Panel("cases", [histogram([1, 1, 2, 9, np.nan])])], "x"),
     ]
-    page = visit(write_page(tmp_path, "Marks", [Section("Figures", figures)]))
+    page = visit(*Page(tmp_path, "Marks", [Section("Figures", figures)]).write())
     assert [page.locator(part).count() for part in (".scatterlayer .point", ".hm image", ".bars .point")] == [
         6,
         1,

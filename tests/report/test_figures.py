@@ -14,17 +14,18 @@ from report.result_folder import MARKUP, TIME, make_run, write_folder, write_stu
 from fmuloop.errors import InputError
 from fmuloop.report import plots
 from fmuloop.report.figure import Figure, Line, Panel
+from fmuloop.report.page import run_page
 from fmuloop.report.plots import study_figures
-from fmuloop.report.static import draw, plot_runs, save_figures
+from fmuloop.report.static import draw, plot_runs
 from fmuloop.report.study import Study
 from fmuloop.report.thinning import Thinner
-from fmuloop.results.folder import load_runs
+from fmuloop.result import Results
 
 CHINESE_FONTS = shutil.which("fc-list") and subprocess.check_output(["fc-list", ":lang=zh"])
 
 
 def runs_of(directory):
-    return list(load_runs(directory).values())
+    return list(Results.load(directory).values())
 
 
 def figures_of(directory):
@@ -116,7 +117,7 @@ def test_matplotlib_draws_the_same_description(tmp_path):
 def test_figures_are_saved_with_a_glyph_for_every_letter(tmp_path, format, magic):
     report = {"labels": {"fast": MARKUP, "motor.speed": r"$\bad{$"}, "plots": [{"signals": ["motor.speed"]}]}
     runs = {name: make_run(None, name, 0.01, report=report) for name in ("fast", "_slow")}
-    paths = save_figures(write_folder(tmp_path, runs), format)
+    paths = run_page(write_folder(tmp_path, runs)).write(page=False, figures=format)
     assert [path.read_bytes().startswith(magic) for path in paths] == [True, True]
 
 

@@ -6,10 +6,10 @@ from lxml import html
 from report.result_folder import MARKUP, TIME, make_run, write_folder, write_study
 
 from fmuloop.report.document import Cell, Table
-from fmuloop.report.page import write_report
+from fmuloop.report.page import run_page
 from fmuloop.report.tables import runs_html, value_text
 from fmuloop.report.wording import number, short_list, unit_symbol
-from fmuloop.results.folder import load_runs
+from fmuloop.result import Results
 from fmuloop.results.summary import Measurement
 
 
@@ -18,7 +18,7 @@ def words(element):
 
 
 def parse(directory):
-    page = html.fromstring(write_report(directory).read_text(encoding="utf-8"))
+    page = html.fromstring(run_page(directory).write()[0].read_text(encoding="utf-8"))
     for script in page.xpath("//script"):
         script.drop_tree()
     return page
@@ -154,7 +154,7 @@ def test_a_plot_that_cannot_be_drawn_is_named_and_the_rest_are_kept(tmp_path, ca
 
 
 def test_results_display_as_tables_in_jupyter(study):
-    fragment = html.fromstring(runs_html(list(load_runs(study).values())))
+    fragment = html.fromstring(runs_html(list(Results.load(study).values())))
     assert rows(fragment, "Metrics (heavy)")[2][2:5] == ["78.24", "+28.2", "✗ missed"]
 
 

@@ -1,6 +1,6 @@
 import json
+import os
 import resource
-import signal
 import subprocess
 import sys
 import time
@@ -13,6 +13,8 @@ from rigs import driven, plant
 from scipy.io import loadmat
 
 from fmuloop import Experiment, InputError, Results
+from fmuloop.files import cache_root
+from fmuloop.master.entry import master_loop
 
 COUNTER = """
 import ctypes, time
@@ -127,6 +129,16 @@ def test_a_crash_or_a_hang_is_a_message_and_keeps_the_rows(cli, project, hangs, 
     assert pd.read_parquet(project / "out/default.parquet")["c.y"].tolist() == [0, 1, 2]
 
 
+def test_a_debugger_has_the_terminal_and_all_the_time_it_wants(cli, project):
+    (project / "blocks.py").write_text(
+        COUNTER.replace("if t > 1e6:", "if t == 2: breakpoint()\n        if t > 1e6:")
+    )
+    typed = "!__import__('time').sleep(0.5); self.y = 42\ncontinue\n"
+    done = cli(*run_arguments(), "--engine", "python", "--timeout", 0.1, input=typed)
+    assert done.returncode == 0, done.stderr
+    assert pd.read_parquet(project / "out/default.parquet")["c.y"].tolist() == [1, 1, 42, 42, 42, 42]
+
+
 def start_long_run(project):
     """Returns once rows are being written."""
     arguments = run_arguments("stop_time=9e5", "sample_time=1e-4", "record_interval=1e-2")
@@ -134,15 +146,6 @@ def start_long_run(project):
     while process.poll() is None and not (project / "out/.fmuloop-partial/default.parquet").exists():
         time.sleep(0.05)
     return process
-
-
-def test_ctrl_c_keeps_what_was_computed(project):
-    process = start_long_run(project)
-    process.send_signal(signal.SIGINT)
-    assert process.wait(30) == 130
-    run = summary_of(project)
-    assert run["status"] == "interrupted"
-    assert len(pd.read_parquet(project / "out/default.parquet")) == run["rows"] > 0
 
 
 def test_a_kill_or_a_full_disk_leaves_the_earlier_result_whole(cli, project):
@@ -162,11 +165,32 @@ def test_a_kill_or_a_full_disk_leaves_the_earlier_result_whole(cli, project):
     assert not (project / "out/.fmuloop-partial").exists()
 
 
+@pytest.mark.parametrize("format", ["parquet", "csv", "mat"])
+def test_a_hang_keeps_the_rows_without_a_second_run(cli, project, format):
+    (project / "blocks.py").write_text(COUNTER + '\n    def setup(self):\n        print("set up")')
+    changes = ("controllers.c.block=blocks.py:Wrecker", "controllers.c.parameters.hangs=true")
+    done = cli(*run_arguments(*changes), "--timeout", 1, "--format", format)
+    assert done.stdout.count("set up") == 1
+    assert Results.load(project / "out")["default"].signals["c.y"].tolist() == [0, 1, 2]
+    assert visible(project / "out") == [f"default.{format}", "summary.json"]
+
+
 def test_two_runs_into_one_folder_leave_one_whole_result(project):
-    commands = [run_arguments(f"stop_time={stop}", "sample_time=1e-5") for stop in (10, 20)]
-    processes = [
-        subprocess.Popen([sys.executable, "-P", "-m", "fmuloop", *each], cwd=project) for each in commands
-    ]
+    """With a cache each, as two users would have."""
+    master_loop()
+    processes = []
+    for stop in (10, 20):
+        (project / f"cache{stop}").mkdir()
+        (project / f"cache{stop}/native").symlink_to(cache_root() / "native")
+        command = [
+            sys.executable,
+            "-P",
+            "-m",
+            "fmuloop",
+            *run_arguments(f"stop_time={stop}", "sample_time=1e-5"),
+        ]
+        processes.append((command, os.environ | {"FMULOOP_CACHE": str(project / f"cache{stop}")}))
+    processes = [subprocess.Popen(command, cwd=project, env=variables) for command, variables in processes]
     assert [process.wait(120) for process in processes] == [0, 0]
     assert (
         pd.read_parquet(project / "out/default.parquet")["time"].iloc[-1] == summary_of(project)["end_time"]

@@ -136,3 +136,17 @@ def test_what_setup_reads_overwrites_or_draws_is_set_up_again():
     assert levels("overwritten", [7, 1, 7, 2]) == [7] * 4
     signs = [np.random.RandomState(seed).choice([-1, 1]) for seed in range(12)]
     assert levels("spread", range(1, 13), draws=True) == [7 + sign * n for n, sign in enumerate(signs, 1)]
+
+
+def test_systems_that_take_turns_with_one_binary_each_hear_their_own_terminate():
+    experiment = driven(
+        plant("Events", period=10),
+        scenarios={"a": {}, "b": {}},
+        metrics={"end": {"kind": "max", "signal": "clock"}},
+    )
+    bench = Bench(experiment, set={"signals.clock": {"ramp": [[0, 0], [1, 1]]}, "record": ["clock"]})
+    for ends_at in (0.25, 0.45, 0.65):
+        for scenario in "ab":
+            outcome = measure(Choice(scenario, None, {"plants.p.parameters.ends_at": ends_at}), bench)
+            assert outcome.measurements["end"].value == pytest.approx(ends_at - 0.05)
+    assert len(bench.kept) == 2

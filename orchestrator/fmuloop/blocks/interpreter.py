@@ -5,7 +5,6 @@ copies them from the memory, calls `step`, and copies them back.
 """
 
 import contextvars
-import ctypes
 import functools
 import struct
 from collections.abc import Callable
@@ -16,44 +15,9 @@ import numpy as np
 
 from fmuloop.blocks.fields import choice_codes
 from fmuloop.blocks.instances import fields_of, needs_cast, values_of
-from fmuloop.blocks.layout import HEADER_BYTES, WORD, Memory, Number, Placed
-from fmuloop.files import digest
-from fmuloop.native.loader import assemble, load_entry
-
-# The header: t, dt, the function to call, and the three parts of the exception that it raised.
-_FUNCTION_WORD, _EXCEPTION_WORDS = 2, slice(3, 6)
-
-# A ctypes callback would be slower, and would swallow a Ctrl-C that arrives before its first line.
-_TRAMPOLINE = """
-declare i32 @PyGILState_Ensure()
-declare void @PyGILState_Release(i32)
-declare ptr @PyObject_CallNoArgs(ptr)
-declare void @Py_DecRef(ptr)
-declare void @PyErr_Fetch(ptr, ptr, ptr)
-
-define i32 @entry(ptr %memory, double %t, double %dt) {
-  store double %t, ptr %memory
-  %dt_word = getelementptr i64, ptr %memory, i64 1
-  store double %dt, ptr %dt_word
-  %function_word = getelementptr i64, ptr %memory, i64 2
-  %function = load ptr, ptr %function_word
-  %lock = call i32 @PyGILState_Ensure()
-  %result = call ptr @PyObject_CallNoArgs(ptr %function)
-  %raised = icmp eq ptr %result, null
-  br i1 %raised, label %keep, label %done
-keep:
-  %type = getelementptr i64, ptr %memory, i64 3
-  %value = getelementptr i64, ptr %memory, i64 4
-  %traceback = getelementptr i64, ptr %memory, i64 5
-  call void @PyErr_Fetch(ptr %type, ptr %value, ptr %traceback)
-  br label %done
-done:
-  call void @Py_DecRef(ptr %result)
-  call void @PyGILState_Release(i32 %lock)
-  %status = zext i1 %raised to i32
-  ret i32 %status
-}
-"""
+from fmuloop.blocks.layout import HEADER_BYTES, Memory, Number, Placed
+from fmuloop.native.callbacks import Callback, raised_by
+from fmuloop.native.structs import WORD
 
 _FORMATS = {float: "d", int: "q", bool: "?7x", complex: "dd"}
 
@@ -67,21 +31,10 @@ class FieldTypeError(TypeError):
         self.attribute = placed.slot.name
 
 
-class Interpreter:
-    def __init__(self, memory: Memory) -> None:
-        self._memory = memory
-        # What setup added stays out of the memory, so that step may do with it whatever Python allows.
-        self._function = _stepper(memory, [placed for placed in memory.numbers if placed.slot.declared])
-        memory.words[_FUNCTION_WORD] = id(self._function)
-        self.step_address = load_entry(digest(_TRAMPOLINE), lambda: assemble(_TRAMPOLINE))
-
-    def exception(self) -> BaseException | None:
-        """What the last failed step raised."""
-        parts = self._memory.words[_EXCEPTION_WORDS].tolist()
-        self._memory.words[_EXCEPTION_WORDS] = 0
-        if not parts[0]:
-            return None
-        return _raised_by(lambda: ctypes.pythonapi.PyErr_Restore(*map(ctypes.c_void_p, parts)))
+def interpreted_step(memory: Memory) -> Callback:
+    # What setup added stays out of the memory, so that step may do with it whatever Python allows.
+    declared = [placed for placed in memory.numbers if placed.slot.declared]
+    return Callback(_stepper(memory, declared), memory.words)
 
 
 def replay(memory: Memory, t: float, dt: float) -> BaseException | None:
@@ -90,17 +43,9 @@ def replay(memory: Memory, t: float, dt: float) -> BaseException | None:
     memory.bytes[: memory.small_size] = after[memory.size :]
     memory.words.view(np.float64)[:2] = t, dt
     try:
-        return _raised_by(_stepper(memory, memory.numbers))
+        return raised_by(_stepper(memory, memory.numbers))
     finally:
         memory.bytes[:] = after
-
-
-def _raised_by(function: Callable[[], object]) -> BaseException | None:
-    try:
-        function()
-    except BaseException as error:
-        return error
-    return None
 
 
 class _ArithmeticErrors:

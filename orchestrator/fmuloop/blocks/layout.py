@@ -16,9 +16,10 @@ from fmuloop.blocks.fields import DTYPES, NUMBER_TYPES, Field, Role, choice_code
 from fmuloop.blocks.instances import attributes, fields_of, is_block, notes, values_of
 from fmuloop.blocks.sharing import shared_arrays
 from fmuloop.errors import InputError
+from fmuloop.native.callbacks import HEADER_WORDS
+from fmuloop.native.structs import WORD
 
-WORD = 8
-HEADER_BYTES = 6 * WORD
+HEADER_BYTES = HEADER_WORDS * WORD
 """Each engine has its own use for these."""
 LONGEST_SEQUENCE = 256
 LARGEST_SMALL_ARRAY_BYTES = 4096

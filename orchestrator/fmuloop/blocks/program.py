@@ -19,8 +19,9 @@ from fmuloop.blocks.layout import BlockVariable, Memory
 from fmuloop.blocks.slips import refuse_slips
 from fmuloop.blocks.tracebacks import NotCompilableError, describe, quote
 from fmuloop.errors import InputError
-from fmuloop.files import cache_root, cached, digest, replacing
-from fmuloop.native.loader import load_entry, toolchain_key
+from fmuloop.files import cache_root, digest, replacing
+from fmuloop.native.callbacks import Callback
+from fmuloop.native.loader import load_entry, object_code, toolchain_key
 
 __all__ = ["BlockParameter", "BlockProgram", "BlockVariable", "Engine"]
 
@@ -59,7 +60,7 @@ class BlockProgram:
         refuse_slips(self.memory, self._dependencies.functions)
         self.address = self.memory.address
         self.engine: Literal["compiled", "python"] = "compiled"
-        self._interpreter: interpreter.Interpreter | None = None
+        self._interpreter: Callback | None = None
         if engine != "python":
             try:
                 self.step_address = self._load_compiled()
@@ -67,8 +68,8 @@ class BlockProgram:
             except NotCompilableError as reason:
                 self._fall_back(str(reason), engine)
         self.engine = "python"
-        self._interpreter = interpreter.Interpreter(self.memory)
-        self.step_address = self._interpreter.step_address
+        self._interpreter = interpreter.interpreted_step(self.memory)
+        self.step_address = self._interpreter.address
 
     @cached_property
     def _dependencies(self) -> Dependencies:
@@ -85,21 +86,22 @@ class BlockProgram:
             refusal = cache_root() / "native" / f"{key}.refused"
             if refusal.exists():
                 raise NotCompilableError(refusal.read_text(encoding="utf-8"))
-            from fmuloop.blocks.compiled.unit import compile_step
-
             try:
-                return compile_step(self.memory.record)
+                return self._compile(standalone=False)
             except NotCompilableError as reason:
                 with replacing(refusal) as draft:
                     draft.write_text(str(reason), encoding="utf-8")
                 raise
 
         address = load_entry(digest(dependencies.key, _compiler_key()), build)
-        self.memory.words[:2] = (
-            self.memory.size,
-            self.memory.small_size,
-        )  # where to keep a snapshot, and how much
+        # Where to keep a snapshot, and how much.
+        self.memory.words[:2] = self.memory.size, self.memory.small_size
         return address
+
+    def _compile(self, *, standalone: bool) -> bytes:
+        from fmuloop.blocks.compiled.unit import compile_step
+
+        return compile_step(self.memory.record, standalone=standalone)
 
     def _fall_back(self, reason: str, engine: Engine) -> None:
         if engine == "compiled":
@@ -113,14 +115,9 @@ class BlockProgram:
     def standalone_code(self) -> bytes:
         """The step as object code for any processor of this architecture, needing only the C library."""
 
-        def build(draft: Path) -> None:
-            from fmuloop.blocks.compiled.unit import compile_step
-
-            draft.write_bytes(compile_step(self.memory.record, standalone=True))
-
-        key = digest(self._dependencies.key, _compiler_key(), toolchain_key(), "standalone")
+        key = digest(self._dependencies.key, _compiler_key(), "standalone")
         try:
-            return cached("native", f"{key}.o", build).read_bytes()
+            return object_code(key, lambda: self._compile(standalone=True))
         except NotCompilableError as reason:
             raise InputError(f"{self._title} cannot run without Python: {reason}.") from None
 

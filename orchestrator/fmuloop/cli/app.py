@@ -1,32 +1,42 @@
 """The `fmuloop` program: gathers the commands, and turns errors into one message and an exit status."""
 
-import importlib
-import logging
+import os
 import sys
 
-import typer
-
-from fmuloop.errors import FmuloopError
-from fmuloop.files import PACKAGE
+from fmuloop import keyboard
+from fmuloop.errors import INTERRUPTED, FmuloopError
 
 
-def build_app() -> typer.Typer:
+def _run_command() -> None:
+    """Its imports stand here, so that Ctrl-C during them prints no traceback either."""
+    import importlib
+    import logging
+
+    import typer
+
+    from fmuloop.files import PACKAGE
+
+    logging.getLogger("fmuloop").addHandler(logging.StreamHandler())
+    logging.getLogger("fmuloop").setLevel(logging.INFO)
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
     app.callback(help="Close a Python controller round a Modelica plant or any FMU.")(lambda: None)
     for file in sorted((PACKAGE / "cli" / "commands").glob("[a-z]*.py")):
         module = importlib.import_module(f"fmuloop.cli.commands.{file.stem}")
         app.command(file.stem.rstrip("_"))(getattr(module, file.stem))
-    return app
+    app(prog_name="fmuloop")
 
 
 def main() -> None:
-    logging.getLogger("fmuloop").addHandler(logging.StreamHandler())
-    logging.getLogger("fmuloop").setLevel(logging.INFO)
+    keyboard.remember_presses()
     try:
-        build_app()(prog_name="fmuloop")
-    except FmuloopError as error:
-        print(error, file=sys.stderr)
-        sys.exit(error.exit_status)
-    except OSError as error:
-        print(f"{error.filename or 'fmuloop'}: {error.strerror or error}", file=sys.stderr)
-        sys.exit(1)
+        _run_command()
+    except BaseException as error:
+        if keyboard.was_pressed():
+            sys.stdout.flush()
+            os._exit(INTERRUPTED)  # a thread may still be compiling, and would not survive an orderly exit
+        if isinstance(error, FmuloopError):
+            print(error, file=sys.stderr)
+            sys.exit(error.exit_status)
+        if isinstance(error, OSError):
+            sys.exit(f"{error.filename or 'fmuloop'}: {error.strerror or error}")
+        raise

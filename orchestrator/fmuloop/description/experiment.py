@@ -13,7 +13,7 @@ from fmuloop.description.signals import Signal
 from fmuloop.errors import InputError
 
 FORMAT_VERSION = 1
-DEFAULT_TOLERANCE = 1e-6
+DEFAULT_TOLERANCE, LEAST_TOLERANCE = 1e-6, 1e-13
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -54,7 +54,7 @@ class Description(Table):
     start_time: Quantity = 0.0
     stop_time: Quantity
     sample_time: Quantity
-    tolerance: Annotated[float, Field(ge=1e-13, le=1e-2)] = DEFAULT_TOLERANCE
+    tolerance: Annotated[float, Field(ge=LEAST_TOLERANCE, le=1e-2)] = DEFAULT_TOLERANCE
     record: list[str] | None = None
     record_interval: Quantity | None = None
     record_fine: FineRecording | None = None

@@ -10,10 +10,11 @@ from lxml import etree
 
 import fmuloop
 from fmuloop.blocks.fields import Field, choice_codes, label
-from fmuloop.blocks.layout import HEADER_BYTES, WORD
+from fmuloop.blocks.layout import HEADER_BYTES
 from fmuloop.blocks.program import BlockProgram, BlockVariable
 from fmuloop.errors import InputError
 from fmuloop.files import digest
+from fmuloop.native.structs import WORD
 from fmuloop.system.controllers import INNER_DELAY, INNER_SAMPLE_TIME
 from fmuloop.system.timebase import exact
 

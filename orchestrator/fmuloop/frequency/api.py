@@ -25,7 +25,7 @@ from fmuloop.parallel.survey import survey
 from fmuloop.progress import progress_bar
 from fmuloop.results.folder import save_summary
 from fmuloop.results.summary import Summary
-from fmuloop.running.workers import Lost
+from fmuloop.running.worker_process import Lost
 from fmuloop.sweep import design
 from fmuloop.sweep.axes import read_axes
 from fmuloop.sweep.setup import given, new_summary, result_folder

@@ -1,6 +1,5 @@
 """The report of a frequency response, built from its folder alone. The terminal shows its table too."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -8,12 +7,10 @@ import numpy as np
 from fmuloop.frequency.record import BodeSummary, Response
 from fmuloop.report.document import Cell, Page, Section, Table, Text, Verdict
 from fmuloop.report.figure import NEUTRAL, Event, Figure, Line, Panel, colour
-from fmuloop.report.page import appendix
+from fmuloop.report.page import appendix, opening_text
 from fmuloop.report.wording import duration, listing, number, quantity, unit_symbol
-from fmuloop.sweep.naming import labeller
+from fmuloop.sweep.naming import Label, labeller
 from fmuloop.sweep.setup import load_result
-
-Label = Callable[[str], str]
 
 _FIGURES = {
     "phase_margin": "Phase margin (°)",
@@ -38,9 +35,8 @@ def bode_page(directory: Path) -> Page:
         f"A sine was added at {listing(bode.at)} while the loop ran, at one frequency after another, so "
         "sampling and delays are included. The response holds for small signals about this operating point."
     )
-    text = (summary.experiment.get("report") or {}).get("text", "")
     sections = [
-        Section("Overview", [verdict(bode, label), Text(text), margin_table(bode, label)]),
+        Section("Overview", [verdict(bode, label), opening_text(summary), margin_table(bode, label)]),
         Section("Response", [_figure(bode, runs, label) for runs in scenarios.values()]),
         Section("Method", [Text(method), _injection_table(bode, label)]),
         appendix(summary),

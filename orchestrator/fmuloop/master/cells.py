@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 from fmuloop.master.layout import Cell, Fault, Link, Monitor, Number
-from fmuloop.native.intrinsics import peek, poke
+from fmuloop.native.intrinsics import call, peek, poke
 from fmuloop.native.kernels import inlined, kernel
+
+STEPS_BETWEEN_POLLS = 64
 
 
 @kernel
@@ -17,6 +19,14 @@ def halt(monitor: Monitor, fault: Fault, detail: int, time: float) -> None:
     monitor.fault_detail = detail
     monitor.fault_time = time
     raise RuntimeError
+
+
+@inlined
+def count_step(monitor: Monitor, time: float) -> None:
+    monitor.work_left -= 1
+    is_overdue = monitor.work_left < 0 and monitor.work_left % STEPS_BETWEEN_POLLS == 0
+    if is_overdue and call(monitor.poll, monitor.poll_words, 0.0, 0.0):
+        halt(monitor, Fault.INTERRUPTED, 0, time)
 
 
 @kernel

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fmuloop.master.cells import halt
+from fmuloop.master.cells import count_step, halt
 from fmuloop.master.fmi import DISCARD, check, handle_event, note_termination, reply_address
 from fmuloop.master.layout import Fault, Fmu
 from fmuloop.native.intrinsics import call, peek
@@ -60,3 +60,4 @@ def do_step(fmu: Fmu, end: float, step: float) -> None:
             halt(fmu.monitor, Fault.CHATTER, 0, fmu.time)
     fmu.outputs_are_current = False
     fmu.solver.evaluations += 1
+    count_step(fmu.monitor, fmu.time)

@@ -2,16 +2,11 @@
 
 import math
 
-from fmuloop.master.cells import halt
+from fmuloop.master.cells import count_step, halt
 from fmuloop.master.choice import ATTEMPTS_BETWEEN_REVIEWS, give_way, review_method
 from fmuloop.master.crossings import EPSILON, stop_at_crossing
 from fmuloop.master.exponential import attempt_exactly
-from fmuloop.master.fmi import (
-    check,
-    handle_event,
-    note_termination,
-    reply_address,
-)
+from fmuloop.master.fmi import check, handle_event, note_termination, reply_address
 from fmuloop.master.layout import Fault, Fmu
 from fmuloop.master.stepper import accept, attempt
 from fmuloop.native.intrinsics import call
@@ -163,7 +158,7 @@ def integrate(fmu: Fmu, end: float, is_sampled: bool) -> None:
             _handle_inner_event(fmu, span)
         if fmu.terminated and fmu.time < end:
             halt(fmu.monitor, Fault.TERMINATED, 0, fmu.time)
+        count_step(fmu.monitor, fmu.time)
         steps += 1
         if steps == MOST_STEPS_IN_A_SPAN:
             _give_up(fmu, Fault.TOO_MANY_STEPS)
-    fmu.monitor.work_left -= steps

@@ -37,6 +37,7 @@ class Fault(IntEnum):
     TOO_MANY_STEPS = 5
     CHATTER = 6
     TERMINATED = 7
+    INTERRUPTED = 8
 
 
 class Pulse(IntEnum):
@@ -54,6 +55,8 @@ class Monitor(Struct):
     fault_time: float
     terminated: bool
     work_left: int  # in instants and evaluations; at zero the loop hands back to Python
+    poll: int  # a callback, for Ctrl-C within a sample that is too long to wait for
+    poll_words: Ints
 
 
 class Cell(Struct):

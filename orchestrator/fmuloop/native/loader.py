@@ -5,13 +5,15 @@ import functools
 import importlib.util
 import threading
 from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 import llvmlite
 import llvmlite.binding as llvm
 
-from fmuloop.files import cached, digest
+from fmuloop.files import cache_root, cached, digest
+from fmuloop.progress import in_thread, progress_bar
 
 ENTRY = "entry"
 IMPORTS_MARK = b"fmuloop imports:"
@@ -20,14 +22,21 @@ _libraries: dict[str, Any] = {}
 _lock = threading.RLock()
 
 
-def load_entry(key: str, build: Callable[[], bytes]) -> int:
-    """The address of the entry in the code named `key`. `build` is called only if the cache lacks it."""
+def load_entry(key: str, build: Callable[[], bytes], title: str = "") -> int:
+    """The address of the entry in the `object_code` of that key."""
     with _lock:
         if key not in _libraries:
-            name = f"{digest(key, toolchain_key())}.o"
-            code = cached("native", name, lambda draft: draft.write_bytes(build())).read_bytes()
-            _libraries[key] = _link(code, name)
+            _libraries[key] = _link(object_code(key, build, title), key)
         return int(_libraries[key][ENTRY])
+
+
+def object_code(key: str, build: Callable[[], bytes], title: str = "") -> bytes:
+    """From the cache. If that lacks it, `build` is called, under a progress bar if there is a `title`."""
+    name = f"{digest(key, toolchain_key())}.o"
+    if not (entry := cache_root() / "native" / name).exists():
+        with progress_bar(title) if title else nullcontext():
+            in_thread(lambda: cached("native", name, lambda draft: draft.write_bytes(build())))
+    return entry.read_bytes()
 
 
 def imported_symbols(code: bytes) -> list[str]:

@@ -119,8 +119,10 @@ def _traced(choice: Choice, bench: Bench, seed: int, warnings: list[str]) -> Out
         file = Path(scratch, "rows.parquet")
         with Execution(bench.case(choice), bench.engine, file) as run:
             _finish(run, warnings)
-            measurements = run.outcome("failed" if run.failure else "ok").summary.measurements
-        return Outcome(not run.failure, run.failure or run.note, measurements, file.read_bytes())
+            summary = run.outcome("failed" if run.failure else "ok").summary
+        if summary.status == "interrupted":
+            raise KeyboardInterrupt
+        return Outcome(not run.failure, run.failure or run.note, summary.measurements, file.read_bytes())
 
 
 def _finish(run: Execution, warnings: list[str]) -> None:

@@ -8,10 +8,11 @@ from functools import partial
 from typing import Any, get_args
 
 from fmuloop.blocks.program import Engine
-from fmuloop.errors import InputError, suggest
+from fmuloop.errors import InputError, require_choice
 from fmuloop.parallel.bench import Bench, Job
 from fmuloop.parallel.survey import Survey
-from fmuloop.running.workers import DEFAULT_HANG_TIMEOUT, Lost, Workers, core_count
+from fmuloop.running.worker_process import Lost
+from fmuloop.running.workers import DEFAULT_HANG_TIMEOUT, Workers, core_count
 
 DEFAULT_TIME_LIMIT = 600.0
 MOST_WORKERS = 1024
@@ -41,8 +42,7 @@ class Settings:
             raise InputError("workers and scheduler exclude each other, as a cluster has its own. Keep one.")
         if self.workers is not None and self.workers not in range(1, MOST_WORKERS + 1):
             raise InputError(f"workers: expected a number from 1 to {MOST_WORKERS}, but got {self.workers}.")
-        if self.engine not in get_args(Engine):
-            raise InputError(f"there is no engine {self.engine!r}. {suggest('', get_args(Engine))}")
+        require_choice("engine", self.engine, get_args(Engine))
         for key in ("time_limit", "hang_timeout"):
             if not 0 < getattr(self, key) <= math.inf:
                 raise InputError(f"{key}: expected a positive time in seconds, but got {getattr(self, key)}.")

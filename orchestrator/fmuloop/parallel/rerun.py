@@ -13,7 +13,6 @@ from fmuloop.master.layout import Monitor, Recorder, Term
 from fmuloop.native.structs import Struct
 from fmuloop.running.case import Case
 from fmuloop.running.execution import Execution
-from fmuloop.system import faults
 from fmuloop.system.controllers import BlockComponent
 from fmuloop.system.fmu_component import FmuComponent
 from fmuloop.system.fmu_structs import Buffers
@@ -65,8 +64,7 @@ class Rerunnable(Execution):
         self._printed.clear()
         for area, content in self._snapshot:
             area[:] = content
-        timebase, titles = self.plan.timebase, [faults.title(each) for each in self._components]
-        self._heartbeat.begin(titles, timebase.start, float(timebase.tick), timebase.stop_tick)
+        self._begin_heartbeat()
         if not all(self._put(path, values[path]) for path in self._free):
             return False
         if not (self._proven and changed <= self._proven):

@@ -3,7 +3,7 @@
 import functools
 import os
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -15,11 +15,11 @@ from fmuloop.files import cache_root, file_digest
 from fmuloop.master.entry import master_loop
 from fmuloop.metrics import declared
 from fmuloop.metrics.trace import NoValueError
-from fmuloop.parallel.bench import Bench, Choice
+from fmuloop.parallel.bench import Bench, Choice, Value
 from fmuloop.results.summary import Component, Measurement
-from fmuloop.running.workers import Lost, Workers
+from fmuloop.running.worker_process import Lost
+from fmuloop.running.workers import Workers
 from fmuloop.system.account import describe_components
-from fmuloop.system.plants import choose_plant
 from fmuloop.system.simulation import Simulation
 
 SECONDS_TO_COMPILE = 60.0
@@ -50,15 +50,6 @@ class Survey:
     def digests(self) -> list[str]:
         return [file_digest(file) for file in self.files]
 
-    @property
-    def hashes(self) -> dict[str, str]:
-        """Of the plants and the controllers, as summary.json lists them."""
-        return {
-            f"{name} ({each.model}{f', {each.fidelity}' if each.fidelity else ''})": each.hash
-            for layout in self.layouts
-            for name, each in layout.components.items()
-        }
-
     def require_unchanged(self) -> None:
         for file, stamp in zip(self.files, self._stamps, strict=True):
             if _stamp(file) != stamp:
@@ -83,7 +74,7 @@ def survey(
     Users' code runs only in a worker, where it can crash or hang without harm.
     """
     for group in groups:
-        _first_success(partial(_build, bench, choice) for choice in group)
+        _first_success(lambda choice: bench.case(choice).build_plants(), group)
     master_loop()
     with Workers(1, time_limit=time_limit + SECONDS_TO_COMPILE, handler=bench) as workers:
 
@@ -95,27 +86,18 @@ def survey(
                 raise RunError(f"While setting up, {outcomes[0].message}")
             return outcomes[0]
 
-        layouts = [_first_success(partial(examine_in_worker, each) for each in group) for group in groups]
+        layouts = [_first_success(examine_in_worker, group) for group in groups]
     return Survey(layouts, sorted({*files, *(file for layout in layouts for file in layout.files)}))
 
 
-def _first_success(attempts: Iterable[partial[Any]]) -> Any:
+def _first_success(attempt: Callable[[Choice], Value], choices: Iterable[Choice]) -> Value:
     errors = []
-    for attempt in attempts:
+    for choice in choices:
         try:
-            return attempt()
+            return attempt(choice)
         except FmuloopError as error:
             errors.append(error)
     raise errors[0]
-
-
-def _build(bench: Bench, choice: Choice) -> None:
-    """Here, where progress shows and the workers inherit the FMUs."""
-    case = bench.case(choice)
-    plants = case.description().plants
-    with located(case.label):
-        for name, plant in plants.items():
-            choose_plant(name, plant, case.directory, bench.built)
 
 
 def examine(choice: Choice, bench: Bench) -> Layout:

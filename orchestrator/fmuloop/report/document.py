@@ -2,7 +2,7 @@
 
     overview = Section("Overview", [Verdict("All 40 cases ran.", good=True), Text(notes)])
     results = Section("Results", [figure, Table("The worst cases", ["case", "overshoot"], rows)])
-    write_page(directory, title, [overview, results])
+    Page(directory, title, [overview, results]).write()
 
 Sections nest. Sections, figures and tables are numbered as they appear. Every string is escaped, so a
 user's text can go anywhere; only `Drawing.svg` is markup.
@@ -18,13 +18,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from fmuloop.report import interactive
-from fmuloop.report.figure import Figure
-from fmuloop.results.folder import owned
+from fmuloop.report.figure import Figure, FigureFormat
+from fmuloop.results.folder import PAGE, locked, owned
 
 if TYPE_CHECKING:
     import jinja2
-
-PAGE = "report.html"
 
 
 @dataclass(frozen=True)
@@ -76,6 +74,9 @@ class Cell:
     """Of a swatch before the text, to match a figure's lines."""
 
 
+Row: TypeAlias = list[str | Cell]
+
+
 @dataclass(frozen=True)
 class Table:
     """A row with an empty first cell continues the row above it. A row of one string is a subheading."""
@@ -116,13 +117,23 @@ class Page:
     directory: Path
     title: str
     sections: Sequence[Section]
-    subtitle: str
+    subtitle: str = ""
 
-    def write(self) -> Path:
-        return write_page(self.directory, self.title, self.sections, self.subtitle)
+    def write(self, *, page: bool = True, figures: FigureFormat | None = None) -> list[Path]:
+        """Write report.html, and each figure as a file if a format is given."""
+        with locked(self.directory):
+            paths = [self._write_page()] if page else []
+            if figures:
+                from fmuloop.report.static import save
 
-    def figures(self) -> list[Figure]:
-        return list(_figures_in(self.sections))
+                paths += save(self.directory, list(_figures_in(self.sections)), figures)
+        return paths
+
+    def _write_page(self) -> Path:
+        text = template("page.html").render(vars(self), plotly=interactive.plotly_script())
+        with owned(self.directory, PAGE) as draft:
+            draft.write_text(text, encoding="utf-8", errors="replace")
+        return self.directory / PAGE
 
 
 def _figures_in(blocks: Sequence[Block]) -> Iterator[Figure]:
@@ -143,12 +154,3 @@ def template(name: str) -> "jinja2.Template":
     )
     environment.filters |= {"kind": lambda block: type(block).__name__, "plots": interactive.plots}
     return environment.get_template(name)
-
-
-def write_page(directory: Path, title: str, sections: Sequence[Section], subtitle: str = "") -> Path:
-    page = template("page.html").render(
-        title=title, subtitle=subtitle, sections=sections, plotly=interactive.plotly_script()
-    )
-    with owned(directory, PAGE) as draft:
-        draft.write_text(page, encoding="utf-8", errors="replace")
-    return directory / PAGE

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from fmuloop.report.conclusions import scenario_conclusions, verdict
-from fmuloop.report.document import Block, Bullets, Cell, Code, Section, Table, Text, write_page
+from fmuloop.report.document import Block, Bullets, Cell, Code, Page, Section, Table, Text
 from fmuloop.report.figure import Figure
 from fmuloop.report.plots import study_figures
 from fmuloop.report.setup_sections import diagram_section, laws_section, parameters_section, solver_section
@@ -14,7 +14,7 @@ from fmuloop.results.folder import load_summary, runs_of
 from fmuloop.results.summary import Summary
 
 
-def write_report(directory: Path) -> Path:
+def run_page(directory: Path) -> Page:
     summary = load_summary(directory)
     study = Study(runs_of(summary, directory))
     figures = study_figures(study)
@@ -31,7 +31,7 @@ def write_report(directory: Path) -> Path:
     levels = listing(dict.fromkeys(run.summary.fidelity for run in study.runs if run.summary.fidelity))
     kind = "Comparison of fidelity levels" if summary.comparison else "Simulation report"
     subtitle = f"{kind}{levels and f' · {levels}'}"
-    return write_page(directory, summary.title or "Simulation report", sections, subtitle)
+    return Page(directory, summary.title or "Simulation report", sections, subtitle)
 
 
 def _overview(study: Study) -> Section:
@@ -63,6 +63,10 @@ def _conclusions(study: Study, summary: Summary) -> Section:
         sentences = Bullets(scenario_conclusions(study, runs, summary.comparison))
         blocks.append(Section(study.label(scenario), [sentences]) if scenario else sentences)
     return Section("Conclusions", blocks)
+
+
+def opening_text(summary: Summary) -> Text:
+    return Text((summary.experiment.get("report") or {}).get("text", ""))
 
 
 def appendix(summary: Summary) -> Section:

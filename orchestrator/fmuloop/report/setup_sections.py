@@ -6,9 +6,9 @@ from typing import TypeVar
 
 from fmuloop.description.experiment import DEFAULT_TOLERANCE
 from fmuloop.report.diagram import block_diagram
-from fmuloop.report.document import Block, Cell, Drawing, Section, Table, Text
+from fmuloop.report.document import Block, Cell, Drawing, Row, Section, Table, Text
 from fmuloop.report.study import Run, Study
-from fmuloop.report.tables import Row, verification_table
+from fmuloop.report.tables import verification_table
 from fmuloop.report.wording import duration, listing, number, parameter_value, quantity, quoted, unit_symbol
 from fmuloop.results.summary import Component
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import matplotlib
 import matplotlib.figure
@@ -21,6 +21,7 @@ from fmuloop.report.figure import (
     NEUTRAL,
     Bars,
     Figure,
+    FigureFormat,
     HeatMap,
     Line,
     Mark,
@@ -28,10 +29,8 @@ from fmuloop.report.figure import (
 )
 from fmuloop.report.plots import study_figures
 from fmuloop.report.study import Study
-from fmuloop.results.folder import load_runs, owned
+from fmuloop.results.folder import owned
 from fmuloop.results.run import StoredRun
-
-Format = Literal["svg", "pdf", "png"]
 
 WIDTH = 6.5
 """Inches: the text width of a page."""
@@ -64,12 +63,7 @@ def plot_runs(
         return [draw(figure, pyplot.figure(), titled=True) for figure in figures]
 
 
-def save_figures(directory: Path, format: Format) -> list[Path]:
-    by_scenario = study_figures(Study(list(load_runs(directory).values())))
-    return save(directory, [figure for group in by_scenario.values() for figure in group], format)
-
-
-def save(directory: Path, figures: Sequence[Figure], format: Format) -> list[Path]:
+def save(directory: Path, figures: Sequence[Figure], format: FigureFormat) -> list[Path]:
     """Write the figures into the result folder's figures/, numbered in order."""
     names = []
     for number, figure in enumerate(figures, 1):

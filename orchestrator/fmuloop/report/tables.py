@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from fmuloop.report.document import Cell, Table, template
+from fmuloop.report.document import Cell, Row, Table, template
 from fmuloop.report.study import Run, Study
 from fmuloop.report.wording import axis_label, duration, number, quantity, share, unit_symbol
 from fmuloop.results.run import StoredRun
@@ -11,7 +11,6 @@ from fmuloop.results.summary import Measurement
 
 MOST_SIGNALS_LISTED = 24
 
-Row = list[str | Cell]
 
 _VERDICTS = {None: Cell(""), True: Cell("✓\xa0met", "good"), False: Cell("✗\xa0missed", "bad")}
 

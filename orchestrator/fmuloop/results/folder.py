@@ -2,7 +2,6 @@
 
 import json
 import logging
-import os
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -12,14 +11,17 @@ import numpy as np
 from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
+from fmuloop import keyboard
 from fmuloop.errors import InputError
-from fmuloop.files import cache_root, digest, replacing
-from fmuloop.results.rows import FileRows, MemoryRows
+from fmuloop.files import digest, replacing
+from fmuloop.results.rows import NO_ROWS, FileRows
 from fmuloop.results.run import StoredRun
-from fmuloop.results.summary import FORMAT_VERSION, RunSummary, Summary
+from fmuloop.results.summary import FORMAT_VERSION, Summary
 
 SUMMARY = "summary.json"
+PAGE = "report.html"
 MANIFEST = ".fmuloop-files.json"
+LOCK = ".fmuloop.lock"
 STAGING = ".fmuloop-partial"
 FINGERPRINT_BYTES = 2**22
 
@@ -37,19 +39,12 @@ def load_summary(directory: Path) -> Summary:
         raise InputError(f"{path}: this is damaged, or not fmuloop's. Run the experiment again.") from None
 
 
-def load_runs(directory: Path) -> dict[str, StoredRun]:
-    return {run.name: run for run in runs_of(load_summary(directory), directory)}
-
-
 def runs_of(summary: Summary, directory: Path) -> list[StoredRun]:
-    return [stored_run(directory, name, run) for name, run in summary.runs.items()]
-
-
-def stored_run(directory: Path, name: str, summary: RunSummary) -> StoredRun:
     """A run that was lost before its first row has no file."""
-    if summary.file:
-        return StoredRun(name, summary, FileRows(directory / summary.file))
-    return StoredRun(name, summary, MemoryRows({"time": np.empty(0)}))
+    return [
+        StoredRun(name, run, FileRows(directory / run.file) if run.file else NO_ROWS)
+        for name, run in summary.runs.items()
+    ]
 
 
 def save_summary(directory: Path, summary: Summary) -> None:
@@ -111,13 +106,13 @@ def owned(directory: Path, name: str) -> Iterator[Path]:
 
 
 @contextmanager
-def locked(directory: Path) -> Iterator[None]:
-    """Be the only writer of a folder."""
+def locked(directory: Path, name: str = LOCK) -> Iterator[None]:
+    """Be the only writer of a folder. The lock lies in it, so that it holds between users too."""
     if directory.exists() and not directory.is_dir():
         raise InputError(
             f"{directory}: this is a file, but results need a folder. Choose another with --out."
         )
-    lock = FileLock(cache_root() / "locks" / digest(os.fsencode(directory.resolve())))
+    lock, is_new = FileLock(directory / name), not directory.exists()
     try:
         lock.acquire(timeout=0)
     except Timeout:
@@ -126,6 +121,8 @@ def locked(directory: Path) -> Iterator[None]:
     try:
         yield
     finally:
+        if is_new and all(file.match(".fmuloop*.lock") for file in directory.iterdir()):
+            shutil.rmtree(directory)
         lock.release()
 
 
@@ -134,16 +131,15 @@ def new_result(directory: Path, expected_names: Iterable[str]) -> Iterator[Path]
     """Yield an empty folder. If the block ends well, its files replace the earlier result in `directory`."""
     with locked(directory):
         _require_replaceable(directory, [SUMMARY, *expected_names])
-        staging, is_new = directory / STAGING, not directory.exists()
+        staging = directory / STAGING
         shutil.rmtree(staging, ignore_errors=True)
         staging.mkdir(parents=True)
         try:
             yield staging
-            _publish(staging, directory)
+            with keyboard.deferred():
+                _publish(staging, directory)
         finally:
             shutil.rmtree(staging, ignore_errors=True)
-            if is_new and not any(directory.iterdir()):
-                directory.rmdir()
 
 
 def _publish(staging: Path, directory: Path) -> None:

@@ -61,6 +61,9 @@ class MemoryRows(Rows):
         return {name: self.table[name][within] for name in ("time", *names)}
 
 
+NO_ROWS = MemoryRows({"time": np.empty(0)})
+
+
 def _as_numpy(batch: Any) -> Table:
     return {name: _column_as_numpy(batch[name]) for name in batch.schema.names}
 
@@ -73,7 +76,7 @@ def _column_as_numpy(column: Any) -> NDArray[Any]:
 
 def spool_of(path: Path) -> Path:
     """The Parquet file that holds a run's rows while it is written, since only that format reads quickly."""
-    return path if path.suffix == ".parquet" else path.with_suffix(".spool.parquet")
+    return path if path.suffix == ".parquet" else path.with_name(f"{path.name}.parquet")
 
 
 def _version(path: Path) -> tuple[int, int] | None:

@@ -102,3 +102,7 @@ class Summary(Record):
     sweep: dict[str, Any] | None = None
     tune: dict[str, Any] | None = None
     bode: dict[str, Any] | None = None
+
+    def add_hashes(self, components: dict[str, Component]) -> None:
+        for name, each in components.items():
+            self.hashes[f"{name} ({', '.join(filter(None, [each.model, each.fidelity]))})"] = each.hash

@@ -2,9 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +11,12 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import parquet
 
+from fmuloop.files import replacing
 from fmuloop.results.rows import MAT_NAMES, FileRows, Rows, Table, spool_of
 from fmuloop.results.summary import Column, Status
 
 LONGEST_MATLAB_NAME = 63
+MOST_BYTES_CONVERTED_QUICKLY = 10**7
 
 
 def _arrow_array(values: Any) -> Any:
@@ -62,9 +63,8 @@ class RowWriter:
             self._csv = self._csv or csv.CSVWriter(self.path, batch.schema)
             self._csv.write_batch(batch)
 
-    @contextmanager
-    def closing(self, status: Status) -> Iterator[Rows]:
-        """Complete the file. Meanwhile its rows can be read quickly, whatever its format."""
+    def close(self, status: Status) -> Rows:
+        """Until `finish`, the rows can be read quickly, whatever the format."""
         self._thread.shutdown()
         self._last_write.result()
         units = {name: column.unit for name, column in self.columns.items()}
@@ -72,21 +72,31 @@ class RowWriter:
         self._parquet.close()
         if self._csv:
             self._csv.close()
-        if self.path.suffix == ".mat":
-            self._write_mat(status)
-        yield FileRows(self._spool)
-        if self._spool != self.path:
-            self._spool.unlink()
+        return FileRows(self._spool)
 
-    def _write_mat(self, status: Status) -> None:
+    @property
+    def is_slow_to_finish(self) -> bool:
+        return self.path.suffix == ".mat" and self._spool.stat().st_size > MOST_BYTES_CONVERTED_QUICKLY
+
+    def convert(self, status: Status) -> None:
+        """A .mat file holds whole columns, so it cannot be written as the rows come."""
+        if self.path.suffix != ".mat":
+            return
         from scipy.io import savemat
 
         taken = {MAT_NAMES, "run_status"}
         pairs = [(_matlab_name(name, taken), name) for name in ["time", *self.columns]]
-        with self.path.open("wb") as file:
+        with replacing(self.path) as draft, draft.open("wb") as file:
             savemat(file, {MAT_NAMES: np.array(pairs, dtype=object), "run_status": status})
             for variable, name in pairs:
                 savemat(file, {variable: FileRows(self._spool).read([name])[name]}, oned_as="column")
+
+    def finish(self) -> Path:
+        """The file that has the rows: the one asked for, unless they were not converted."""
+        if self._spool != self.path and self.path.exists():
+            self._spool.unlink()
+            return self.path
+        return self._spool
 
 
 def _matlab_name(column: str, taken: set[str]) -> str:

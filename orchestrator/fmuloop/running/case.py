@@ -11,7 +11,7 @@ from fmuloop.description.overrides import Document, overridden
 from fmuloop.errors import InputError, located, suggest
 from fmuloop.metrics import declared
 from fmuloop.system.plan import Plan
-from fmuloop.system.plants import Built, level_names
+from fmuloop.system.plants import Built, choose_plant, level_names
 from fmuloop.toolchain.library import FAMILIES
 
 DEFAULT_RUN = "default"
@@ -33,6 +33,13 @@ class Case:
     def description(self) -> Description:
         with located(self.label):
             return validate(Description, self.document)
+
+    def build_plants(self) -> None:
+        """Before any worker starts: here progress shows, and the workers inherit the FMUs."""
+        plants = self.description().plants
+        with located(self.label):
+            for name, plant in plants.items():
+                choose_plant(name, plant, self.directory, self.built)
 
     def plan(self, engine: Engine) -> Plan:
         """Build and compile what the run needs, and check all that can be checked before it starts."""

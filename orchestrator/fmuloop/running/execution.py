@@ -1,6 +1,7 @@
 """Running one case in this process, into memory or into a file."""
 
 import shutil
+from contextlib import nullcontext
 from pathlib import Path
 
 from fmuloop.blocks.program import Engine
@@ -10,8 +11,10 @@ from fmuloop.metrics import declared
 from fmuloop.progress import progress_bar
 from fmuloop.results.rows import FileRows, MemoryRows, Rows
 from fmuloop.results.run import StoredRun
-from fmuloop.results.summary import Column, Measurement, RunSummary, Status
+from fmuloop.results.summary import RunSummary, Status
 from fmuloop.running.case import Case
+from fmuloop.running.interruption import CtrlC
+from fmuloop.running.worker_process import last_words
 from fmuloop.system.account import describe_components, engine_of
 from fmuloop.system.simulation import Simulation
 
@@ -30,27 +33,42 @@ class Execution(Simulation):
         width = len(plan.recorded) + 1
         with located(case.label):
             _require_room(plan.most_rows * width, file)
-            if file is None:
-                super().__init__(plan, plan.most_rows)
-                return
-            from fmuloop.results.writers import RowWriter
+            capacity, spill = plan.most_rows, None
+            if file:
+                from fmuloop.results.writers import RowWriter
 
-            self._writer = RowWriter(file, plan.columns)
-            # An odd stride keeps the columns out of each other's cache lines.
-            capacity = max(VALUES_A_BATCH // width, FEWEST_ROWS_A_BATCH) // 16 * 16 + 8
-            super().__init__(plan, min(plan.most_rows, capacity), self._writer.append)
+                self._writer = RowWriter(file, plan.columns)
+                # An odd stride keeps the columns out of each other's cache lines.
+                batch = max(VALUES_A_BATCH // width, FEWEST_ROWS_A_BATCH) // 16 * 16 + 8
+                capacity, spill = min(capacity, batch), self._writer.append
+            super().__init__(plan, capacity, spill)
+        self.ctrl_c = CtrlC(self._heartbeat)
 
     def outcome(self, status: Status, message: str = "") -> StoredRun:
         """The rows so far and their summary. With a file this completes it, so call it once."""
         case, plan, columns = self.case, self.plan, self.plan.columns
-        rows: Rows = MemoryRows(self.rows())
+        self._heartbeat.leave_component()
+        table, file = self.rows(), None
+        rows: Rows = MemoryRows(table)
         if self._file:
-            is_all_in_memory = not self.rows_spilled
-            self.spill_rows()
-            with self._writer.closing(status) as written:
-                measurements = self._measure(rows if is_all_in_memory else written, columns, status)
-        else:
-            measurements = self._measure(rows, columns, status)
+            self._writer.append(table)
+            written = self._writer.close(status)
+            rows = written if self.rows_spilled else rows
+        measurements = {}
+        try:
+            with self.ctrl_c.allowed():
+                metrics = plan.description.metrics if status == "ok" else {}
+                measurements = declared.measure(metrics, rows.read, columns, case.scenario, case.variant)
+                if self._file:
+                    self._writer.convert(status)
+        except KeyboardInterrupt:
+            if status == "ok":
+                status, message = "interrupted", "Interrupted after its last row."
+            if self._file and not self._writer.is_slow_to_finish:
+                self._writer.convert(status)
+        if self._file:
+            rows = FileRows(file := self._writer.finish())
+            message += f" Its rows are left in {file.name}, not converted." * (file != self._file)
         components = describe_components(plan)
         levels = dict.fromkeys(each.fidelity for each in components.values() if each.fidelity)
         summary = RunSummary(
@@ -63,8 +81,8 @@ class Execution(Simulation):
             variant=case.variant,
             fidelity="+".join(levels) or None,
             experiment=case.document,
-            file=self._file.name if self._file else None,
-            rows=self.row_count,
+            file=file.name if file else None,
+            rows=self.rows_spilled + len(table["time"]),
             end_time=self.time,
             seconds=self.seconds,
             columns=columns,
@@ -72,11 +90,7 @@ class Execution(Simulation):
             connections={str(target): str(source) for target, source in plan.wiring.sources.items()},
             events={signal.name: signal.jumps for signal in plan.signals if signal.jumps},
         )
-        return StoredRun(case.name, summary, FileRows(self._file) if self._file else rows)
-
-    def _measure(self, rows: Rows, columns: dict[str, Column], status: Status) -> dict[str, Measurement]:
-        metrics = self.plan.description.metrics if status == "ok" else {}
-        return declared.measure(metrics, rows.read, columns, self.case.scenario, self.case.variant)
+        return StoredRun(case.name, summary, rows)
 
 
 def _require_room(values: int, file: Path | None) -> None:
@@ -92,24 +106,30 @@ def _require_room(values: int, file: Path | None) -> None:
 
 
 def run_case(
-    case: Case, engine: Engine, file: Path | None = None, *, fails_at: tuple[float, str] | None = None
+    case: Case, engine: Engine, file: Path | None = None, *, fails_at: float | None = None
 ) -> StoredRun:
     """Run to the end, to a failure or to Ctrl-C. Only bad input and a full disk raise.
 
-    `fails_at` is when and how an earlier attempt took its process down: this one stops there, for the rows.
+    `fails_at` is when an earlier attempt took its process down: this one stops there, for the rows.
     """
+    execution = Execution(case, engine, file)
     status: Status = "ok"
-    message = ""
-    with Execution(case, engine, file) as execution:
+    message, ctrl_c = "", execution.ctrl_c
+    # Freeing an FMU may be what crashed.
+    with execution if fails_at is None else nullcontext(), ctrl_c.heeded():
         try:
-            execution.initialise()
-            if fails_at:
-                execution.run_to(round(execution.plan.timebase.tick_at(fails_at[0])))
-                raise RunError(fails_at[1])
-            with progress_bar(case.name, total=1.0) as show:
-                execution.run_to(NEVER, show)
+            with last_words(lambda: execution.outcome("interrupted" if ctrl_c.was_pressed else "failed")):
+                execution.initialise()
+                if fails_at is not None:
+                    execution.run_to(round(execution.plan.timebase.tick_at(fails_at)))
+                    raise RunError
+                with progress_bar(case.name, total=1.0) as show:
+                    execution.run_to(NEVER, show)
         except RunError as error:
             status, message = "failed", str(error)
         except KeyboardInterrupt:
             status, message = "interrupted", f"Interrupted at t = {execution.time:.9g} s."
-        return execution.outcome(status, message)
+        run = execution.outcome(status, message)
+    if ctrl_c.was_pressed:  # however late, or the next run would begin
+        run.summary.status = "interrupted"
+    return run

@@ -1,31 +1,28 @@
 """Supervised worker processes: an FMU that crashes or hangs costs one task, and becomes a message."""
 
-import ctypes
-import gc
 import multiprocessing
 import operator
 import os
 import signal
 import sys
-import threading
 import time
-import traceback
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from contextlib import ExitStack, suppress
+from dataclasses import replace
 from multiprocessing.connection import wait
 from typing import Any, Self, TypeVar
 
 import cloudpickle
 
+from fmuloop import keyboard
+from fmuloop.running.worker_process import Handler, Lost, Reply, serve
 from fmuloop.system import heartbeat
 
 Value = TypeVar("Value")
-Handler = Callable[[Any], Any]
 
 DEFAULT_HANG_TIMEOUT = 60.0
 TASKS_A_PROCESS = 500  # FMUs leak memory, so no process lives long
-POLL_SECONDS, SECONDS_TO_STOP = 0.1, 0.4
-PR_SET_PDEATHSIG = 1
+POLL_SECONDS, SECONDS_TO_STOP = 0.05, 0.2
 
 # A forked worker starts at once, with everything that this process has imported and compiled.
 _context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
@@ -35,51 +32,17 @@ def core_count() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
-@dataclass(frozen=True)
-class Lost:
-    """In place of the value of a task whose process died or had to be killed."""
-
-    message: str
-    time: float | None = None
-    """Of the simulation, if one had begun."""
-    was_interrupted: bool = False
-    was_overdue: bool = False
-
-
-def _serve(connection: Any, memory: Any, handler: Handler, supervisor: int) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the supervisor decides how to stop
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
-        if os.getppid() != supervisor:
-            return  # it died too early for that signal
-    gc.freeze()  # or every collection would walk, and so copy, the inherited memory
-    heartbeat.shared = heartbeat.Heartbeat(memory)
-    reply: tuple[Any, Exception | None]
-    while True:
-        try:
-            task = connection.recv_bytes()
-        except EOFError:
-            return
-        try:
-            reply = (handler(cloudpickle.loads(task)), None)
-        except KeyboardInterrupt:
-            reply = (Lost("Interrupted.", was_interrupted=True), None)
-        except Exception as error:
-            error.add_note(traceback.format_exc())
-            reply = (None, error)
-        sys.stdout.flush()
-        connection.send_bytes(cloudpickle.dumps(reply))
-
-
 class _Worker:
-    def __init__(self, handler: Handler) -> None:
+    def __init__(self, handler: Handler, may_debug: bool) -> None:
         memory = _context.RawArray("b", heartbeat.SIZE)
         self.heartbeat = heartbeat.Heartbeat(memory)
         self.connection, theirs = _context.Pipe()
-        self.process = _context.Process(target=_serve, args=(theirs, memory, handler, os.getpid()))
+        self.process = _context.Process(target=serve, args=(theirs, memory, handler, os.getpid(), may_debug))
         self.process.start()
         theirs.close()
         self.tasks_done = 0
+        self.loss: Lost | None = None
+        """Once it has been given up on."""
 
     def begin(self, index: int, task: Callable[..., Any]) -> None:
         self.heartbeat.clear()
@@ -90,12 +53,11 @@ class _Worker:
     def seconds_stuck(self) -> float:
         """For how long one component has been running at one instant."""
         pulse = self.heartbeat.pulse.tobytes()
-        if pulse != self.pulse or self.heartbeat.pulse[0] == heartbeat.IDLE:
+        if pulse != self.pulse or not self.heartbeat.is_in_component:
             self.pulse, self.last_change = pulse, time.monotonic()
         return time.monotonic() - self.last_change
 
-    def lose(self, what: str, advice: str = "", **cause: bool) -> Lost:
-        self.kill()
+    def lost(self, what: str, advice: str = "", **cause: bool) -> Lost:
         beat = self.heartbeat
         when = f" at t = {beat.time:.9g} s" if beat.has_begun else ""
         message = f"{beat.active_component or 'the run'} {what}{when}. {advice}".strip()
@@ -105,7 +67,17 @@ class _Worker:
         self.process.join()
         code = self.process.exitcode
         how = signal.strsignal(-code) if code < 0 else f"exit status {code}"
-        return self.lose(f"crashed ({how})", "Check its parameters and inputs, and tell its author.")
+        return self.lost(f"crashed ({how})", "Check its parameters and inputs, and tell its author.")
+
+    def give_up(self, what: str, advice: str = "", **cause: bool) -> None:
+        """It gets a moment more, for its last words."""
+        self.loss = self.lost(what, advice, **cause)
+        self.heartbeat.give_up()
+        self.given_up_at = time.monotonic()
+
+    def is_past_saving(self) -> bool:
+        is_speaking = self.heartbeat.is_speaking_last
+        return not is_speaking and time.monotonic() - self.given_up_at > SECONDS_TO_STOP
 
     def kill(self) -> None:
         self.process.kill()
@@ -117,7 +89,8 @@ class Workers:
     """A context with up to `count` processes. In it, Ctrl-C makes running simulations stop and report.
 
     `hang_timeout` is for one call into one component; `time_limit` is for a whole task. A process gets the
-    `handler` once, when it starts, and gives it each task; so what all tasks share belongs there.
+    `handler` once, when it starts, and gives it each task; so what all tasks share belongs there. With
+    `may_debug` it can read the terminal, and a controller may take any time.
     """
 
     def __init__(
@@ -127,30 +100,31 @@ class Workers:
         hang_timeout: float = DEFAULT_HANG_TIMEOUT,
         time_limit: float | None = None,
         handler: Handler = operator.call,
+        may_debug: bool = False,
     ) -> None:
         self.count, self.hang_timeout, self.time_limit = count, hang_timeout, time_limit
-        self._handler = handler
+        self._handler, self._may_debug = handler, may_debug
         self.interrupted = False
         self._idle: list[_Worker] = []
         self._busy: list[_Worker] = []
-        self._earlier_handler: Any = None
+        self._context = ExitStack()
 
     def __enter__(self) -> Self:
-        if threading.current_thread() is threading.main_thread():
-            self._earlier_handler = signal.signal(signal.SIGINT, self._interrupt)
+        self._context.enter_context(keyboard.handled_by(self._interrupt))
         return self
 
     def __exit__(self, *_: object) -> None:
         for worker in [*self._idle, *self._busy]:
             worker.kill()
         self._idle, self._busy = [], []
-        if self._earlier_handler is not None:
-            signal.signal(signal.SIGINT, self._earlier_handler)
+        self._context.close()
 
-    def _interrupt(self, *_: object) -> None:
+    def _interrupt(self) -> None:
         self.interrupted = True
         for worker in self._busy:
-            worker.heartbeat.request_stop()
+            worker.heartbeat.interrupt()
+            with suppress(ProcessLookupError):
+                os.kill(worker.process.pid, signal.SIGINT)
 
     def run(
         self, tasks: Iterable[Callable[..., Value]], on_progress: Callable[[float], None] | None = None
@@ -180,35 +154,41 @@ class Workers:
     def _hand_out(self, waiting: Iterator[tuple[int, Callable[..., Any]]]) -> None:
         while len(self._busy) < self.count and not self.interrupted and (task := next(waiting, None)):
             self._idle = [worker for worker in self._idle if worker.process.is_alive()]
-            self._busy.append(self._idle.pop() if self._idle else _Worker(self._handler))
+            self._busy.append(self._idle.pop() if self._idle else _Worker(self._handler, self._may_debug))
             self._busy[-1].begin(*task)
 
-    def _collect(self, worker: _Worker, has_replied: bool) -> tuple[Any, Exception | None] | None:
+    def _collect(self, worker: _Worker, has_replied: bool) -> Reply | None:
         """The value and the exception of a worker's task, or None while it is still at work."""
-        reply: tuple[Any, Exception | None]
-        if has_replied:
-            try:
-                reply = cloudpickle.loads(worker.connection.recv_bytes())
-            except (EOFError, ConnectionError):
-                reply = worker.death(), None
-            else:
-                worker.tasks_done += 1
-                self._idle.append(worker) if worker.tasks_done < TASKS_A_PROCESS else worker.kill()
-        elif lost := self._kill_if_overdue(worker):
-            reply = lost, None
-        else:
+        if not has_replied and not worker.loss:
+            self._give_up_if_overdue(worker)
+        if not (has_replied or (worker.loss and worker.is_past_saving())):
             return None
+        value = error = None
+        try:
+            if has_replied:
+                value, error = cloudpickle.loads(worker.connection.recv_bytes())
+        except (EOFError, ConnectionError):
+            worker.loss = worker.loss or worker.death()
         self._busy.remove(worker)
-        return reply
+        worker.tasks_done += 1
+        if worker.loss or worker.tasks_done == TASKS_A_PROCESS:
+            worker.kill()
+        else:
+            self._idle.append(worker)
+        if worker.loss:
+            return replace(worker.loss, last_words=None if isinstance(value, Lost) else value), None
+        return value, error
 
-    def _kill_if_overdue(self, worker: _Worker) -> Lost | None:
+    def _give_up_if_overdue(self, worker: _Worker) -> None:
         stuck = worker.seconds_stuck()
         if self.interrupted and (stuck > SECONDS_TO_STOP or not worker.heartbeat.has_begun):
-            return worker.lose("was interrupted", was_interrupted=True)
-        if stuck > self.hang_timeout:
+            worker.give_up("was interrupted", was_interrupted=True)
+        elif stuck > self.hang_timeout and not self._may_be_at_a_breakpoint(worker):
             advice = "If it is only slow, raise --timeout."
-            return worker.lose(f"hung for {self.hang_timeout:g} s", advice, was_overdue=True)
-        if self.time_limit and time.monotonic() - worker.started > self.time_limit:
+            worker.give_up(f"hung for {self.hang_timeout:g} s", advice, was_overdue=True)
+        elif self.time_limit and time.monotonic() - worker.started > self.time_limit:
             advice = "If it is only slow, raise --time-limit."
-            return worker.lose(f"passed the time limit of {self.time_limit:g} s", advice, was_overdue=True)
-        return None
+            worker.give_up(f"passed the time limit of {self.time_limit:g} s", advice, was_overdue=True)
+
+    def _may_be_at_a_breakpoint(self, worker: _Worker) -> bool:
+        return self._may_debug and (worker.heartbeat.active_component or "").startswith("controller")

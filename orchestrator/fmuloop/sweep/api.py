@@ -18,7 +18,7 @@ from fmuloop.parallel.bench import Bench, measure
 from fmuloop.parallel.pool import Settings, open_pool
 from fmuloop.parallel.survey import Survey, expand, survey
 from fmuloop.progress import progress_bar
-from fmuloop.results.folder import locked, new_result, save_summary
+from fmuloop.results.folder import PAGE, locked, new_result, save_summary
 from fmuloop.sweep.axes import read_axes
 from fmuloop.sweep.design import Design, SweepTable
 from fmuloop.sweep.journal import FOLDER, Journal
@@ -157,16 +157,14 @@ class _SweepRun:
         if not self.metrics and not self.table.traces:
             log.warning("The experiment has no metrics, so the sweep can only tell which cases fail.")
         warn_of_ignored(self.design.axes, self.survey)
-        with locked(
-            directory / FOLDER
-        ):  # held for longer than the result's own lock, until the journal has gone
+        # Held for longer than the result's own lock, until the journal has gone.
+        with locked(directory, f"{FOLDER}.lock"):
             if fresh or not self._is_finished(directory):
                 self._run_into(directory, fresh)
         if self.how.report:
             from fmuloop.sweep.report import sweep_page
 
-            with locked(directory):
-                sweep_page(directory).write()
+            sweep_page(directory).write()
         return Sweep.load(directory)
 
     def _is_finished(self, directory: Path) -> bool:
@@ -185,7 +183,7 @@ class _SweepRun:
 
     def _run_into(self, directory: Path, fresh: bool) -> None:
         with (
-            new_result(directory, [CASES, *["report.html"] * self.how.report]) as staging,
+            new_result(directory, [CASES, *[PAGE] * self.how.report]) as staging,
             Journal(directory, self.counts.identity, len(self.design), self.limits, fresh=fresh) as journal,
         ):
             self._run_missing(journal)

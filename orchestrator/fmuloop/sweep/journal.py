@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from fmuloop.parallel.bench import Outcome
-from fmuloop.running.workers import Lost
+from fmuloop.running.worker_process import Lost
 
 FOLDER = ".fmuloop-unfinished"
 TRACES = "traces"

@@ -4,8 +4,10 @@ from collections.abc import Callable, Iterable
 
 from fmuloop.results.summary import Summary
 
+Label = Callable[[str], str]
 
-def labeller(summary: Summary, paths: Iterable[str] = ()) -> Callable[[str], str]:
+
+def labeller(summary: Summary, paths: Iterable[str] = ()) -> Label:
     """The experiment's own label for a name; or else, for one of `paths`, its shortest clear form."""
     short = {path: " + ".join(_without_tables(each.strip()) for each in path.split("+")) for path in paths}
     is_clear = len(set(short.values())) == len(short)

@@ -1,24 +1,21 @@
 """The report of a sweep, built from its folder alone."""
 
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import pandas as pd
 
-from fmuloop.report.document import Block, Cell, Code, Page, Section, Table, Text, Verdict
-from fmuloop.report.page import appendix
+from fmuloop.report.document import Block, Cell, Code, Page, Row, Section, Table, Text, Verdict
+from fmuloop.report.page import appendix, opening_text
 from fmuloop.report.wording import counted, listing, number, unit_symbol
 from fmuloop.sweep.figures import Cases, curves, heat_maps, histograms
-from fmuloop.sweep.naming import labeller
+from fmuloop.sweep.naming import Label, labeller
 from fmuloop.sweep.setup import load_result
 from fmuloop.sweep.table import Measured, SweepSummary, Varied, read_cases
 
 WORST_CASES, MOST_FAILURES_LISTED, MOST_VALUES_LISTED = 3, 20, 8
 FEWEST_FOR_CORRELATION = 16
-
-Row = list[str | Cell]
-Label = Callable[[str], str]
 
 
 def sweep_page(directory: Path) -> Page:
@@ -26,9 +23,8 @@ def sweep_page(directory: Path) -> Page:
     table = read_cases(directory, sweep)
     table = table.assign(**{key: "" for key in ("scenario", "variant") if key not in table})
     label = labeller(summary, [axis.name for axis in sweep.varied])
-    text = (summary.experiment.get("report") or {}).get("text", "")
     verdict = Verdict(sweep.verdict, not (sweep.failed or sweep.failing_checks), list(_broken_checks(sweep)))
-    sections = [Section("Overview", [verdict, Text(text), _varied_table(sweep, table)])]
+    sections = [Section("Overview", [verdict, opening_text(summary), _varied_table(sweep, table)])]
     for scenario, own in table.groupby("scenario", sort=False):
         applies = own.failed_checks.str.split(", ").explode().unique()
         metrics = [each for each in sweep.metrics if own[each.name].count() or each.name in applies]

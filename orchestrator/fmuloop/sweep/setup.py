@@ -14,7 +14,7 @@ from fmuloop.parallel.bench import Bench
 from fmuloop.parallel.pool import Settings
 from fmuloop.parallel.survey import Survey
 from fmuloop.report.document import Page
-from fmuloop.results.folder import load_summary, locked, new_result
+from fmuloop.results.folder import PAGE, load_summary, new_result
 from fmuloop.results.summary import Summary
 from fmuloop.running.batch import versions
 from fmuloop.sweep.axes import Axis
@@ -27,8 +27,11 @@ def given(**arguments: Any) -> dict[str, Any]:
 
 def new_summary(kind: str, bench: Bench, survey: Survey, settings: Settings) -> Summary:
     summary = bench.experiment.summary(bench.set, bench.fidelity)
-    known = {"kind": kind, "command": settings.command, "versions": dict(versions())}
-    return summary.model_copy(update=known | {"hashes": summary.hashes | survey.hashes})
+    for layout in survey.layouts:
+        summary.add_hashes(layout.components)
+    return summary.model_copy(
+        update={"kind": kind, "command": settings.command, "versions": dict(versions())}
+    )
 
 
 def load_result(directory: Path, kind: str, record: type[Model]) -> tuple[Summary, Model]:
@@ -66,8 +69,7 @@ def result_folder(
     if out is None:
         yield None
         return
-    with new_result(Path(out), [*names, *["report.html"] * bool(report)]) as staging:
+    with new_result(Path(out), [*names, *[PAGE] * bool(report)]) as staging:
         yield staging
     if report:
-        with locked(Path(out)):
-            report(Path(out)).write()
+        report(Path(out)).write()

@@ -12,7 +12,6 @@ from fmuloop.system.fmu_component import FmuComponent
 from fmuloop.system.fmu_structs import Buffers
 from fmuloop.system.ordering import Visit
 from fmuloop.system.plan import Plan
-from fmuloop.system.termination import catch_terminate
 
 
 class Assembly:
@@ -28,7 +27,6 @@ class Assembly:
             monitor.pulse[layout.Pulse.COMPONENT] = self._indices[fmu]
             with located(f"{fmu.where}: {fmu.choice.label}"):
                 fmu.load(self._indices[fmu], monitor, timebase, plan.description.tolerance, plan.sample_time)
-        self._terminate_handlers = [catch_terminate(fmu) for fmu in plan.fmus]
         for signal in plan.signals:
             signal.struct.links = self._links(signal)
         readings = [plant.reading(self._links(plant, outputs)) for plant, outputs in plan.visits]

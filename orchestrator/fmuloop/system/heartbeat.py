@@ -9,6 +9,7 @@ from fmuloop.master.layout import Pulse
 IDLE = -1
 SIZE = 2**16
 _HEADER = 64
+_INTERRUPTED, _GIVEN_UP, _SPEAKING_LAST = 1, 2, 4  # the bits of Pulse.STOP
 
 
 class Heartbeat:
@@ -47,8 +48,38 @@ class Heartbeat:
         index = self.pulse[Pulse.COMPONENT]
         return names[index] if 0 <= index < len(names) else None
 
-    def request_stop(self) -> None:
-        self.pulse[Pulse.STOP] = 1
+    @property
+    def is_in_component(self) -> bool:
+        return bool(self.pulse[Pulse.COMPONENT] != IDLE)
+
+    @property
+    def is_interrupted(self) -> bool:
+        return bool(self.pulse[Pulse.STOP] & _INTERRUPTED)
+
+    @property
+    def is_given_up(self) -> bool:
+        """Whether the supervisor has stopped waiting for the component that is running."""
+        return bool(self.pulse[Pulse.STOP] & _GIVEN_UP)
+
+    @property
+    def is_speaking_last(self) -> bool:
+        return bool(self.pulse[Pulse.STOP] & _SPEAKING_LAST)
+
+    def interrupt(self) -> None:
+        self.pulse[Pulse.STOP] |= _INTERRUPTED
+
+    def give_up(self) -> None:
+        self.pulse[Pulse.STOP] |= _GIVEN_UP
+
+    def speak_last(self) -> None:
+        self.pulse[Pulse.STOP] |= _SPEAKING_LAST
+
+    def leave_component(self) -> None:
+        self.pulse[Pulse.COMPONENT] = IDLE
+
+    def raise_if_interrupted(self) -> None:
+        if self.is_interrupted:
+            raise KeyboardInterrupt
 
 
 shared: Heartbeat | None = None

@@ -17,11 +17,13 @@ from fmuloop.fmu.console import CapturedConsole
 from fmuloop.fmu.instance import FATAL
 from fmuloop.master.entry import master_loop
 from fmuloop.master.layout import NEVER, Fault, Monitor, Number, Pulse, Stage
+from fmuloop.native.callbacks import HEADER_WORDS, Callback
 from fmuloop.results.rows import Table
 from fmuloop.system import access, faults, heartbeat
 from fmuloop.system.assembly import Assembly
 from fmuloop.system.fmu_component import FmuComponent
 from fmuloop.system.plan import Plan
+from fmuloop.system.termination import catch_terminate
 from fmuloop.units import convert
 
 SECONDS_A_CALL = 0.05  # the loop hands back this often, for progress and Ctrl-C
@@ -50,16 +52,17 @@ class Simulation:
         self._writers: dict[str, access.Writer] = {}
         self._was_written = self._is_closed = False
         self._components = list(plan.wiring.components.values())
-        self._heartbeat, timebase = heartbeat.current(), plan.timebase
-        self._heartbeat.begin(
-            [faults.title(each) for each in self._components],
-            timebase.start,
-            float(timebase.tick),
-            timebase.stop_tick,
-        )
-        self._monitor = Monitor(pulse=self._heartbeat.pulse)
+        self._heartbeat = heartbeat.current()
+        self._begin_heartbeat()
+        self._monitor = Monitor(pulse=self._heartbeat.pulse, poll_words=[0] * HEADER_WORDS)
+        self._poll = Callback(self._heartbeat.raise_if_interrupted, self._monitor.poll_words)
+        self._monitor.poll = self._poll.address
         self._assembly = Assembly(plan, self._monitor, capacity)
         self._system = self._assembly.system
+
+    def _begin_heartbeat(self) -> None:
+        timebase, titles = self.plan.timebase, [faults.title(each) for each in self._components]
+        self._heartbeat.begin(titles, timebase.start, float(timebase.tick), timebase.stop_tick)
 
     def __enter__(self) -> Self:
         return self
@@ -75,12 +78,9 @@ class Simulation:
     def finished(self) -> bool:
         return self._system.stage == FINISHED or self._is_closed
 
-    @property
-    def row_count(self) -> int:
-        return self.rows_spilled + self._system.recorder.rows
-
     def initialise(self) -> None:
         timebase, fmus = self.plan.timebase, self.plan.fmus
+        self._terminate_handler = catch_terminate(fmus)
         for fmu in fmus:
             with self._calling(fmu, "to initialise"):
                 fmu.enter_initialisation(timebase, self.plan.description.tolerance)
@@ -112,15 +112,17 @@ class Simulation:
         system = self._system
         system.pause_tick = pause
         while system.tick < pause and system.stage != FINISHED:
-            if self._heartbeat.pulse[STOP]:
-                raise KeyboardInterrupt
             self._monitor.work_left = self._work
             elapsed = self._call_loop()
             self.seconds += elapsed
+            if self._heartbeat.pulse[STOP]:
+                raise KeyboardInterrupt
             if self._monitor.work_left < 0:
                 self._work = int(min(MOST_WORK, self._work * min(16, SECONDS_A_CALL / elapsed)) + 1)
             if self._spill and system.recorder.rows == system.recorder.capacity:
-                self.spill_rows()
+                self._spill(self.rows())
+                self.rows_spilled += system.recorder.rows
+                system.recorder.rows = 0
             if on_progress:
                 on_progress(system.tick / system.stop_tick)
 
@@ -156,11 +158,6 @@ class Simulation:
             table[str(terminal)] = column.view(dtype) if fills_word else column.view(np.float64).astype(dtype)
         return table
 
-    def spill_rows(self) -> None:
-        assert self._spill is not None
-        self._spill(self.rows())
-        self.rows_spilled, self._system.recorder.rows = self.row_count, 0
-
     def close(self) -> None:
         """Free the FMUs, and pass on what they had to say."""
         if self._is_closed:
@@ -194,6 +191,10 @@ class Simulation:
         if self._console.lines:
             self._printed.extend(faults.meaningful(self._console.lines))
         if has_halted and self._monitor.fault != Fault.TERMINATED:
+            # It stays so if Ctrl-C was the cause.
+            self.failure = f"The sample at t = {self.time:g} s was interrupted halfway. Start a new run."
+            if interruption := self._poll.exception():
+                raise interruption
             if isinstance(active, FmuComponent) and self._monitor.fault == Fault.FMU_STATUS:
                 active.instance.is_broken = self._monitor.fault_detail == FATAL
             self.failure = faults.explain(self._monitor, active, self._components, list(self._printed))
@@ -222,5 +223,5 @@ class Simulation:
             self.failure = f"{faults.title(fmu)} failed {purpose}: {error}{said}"
             raise RunError(self.failure) from None
         finally:
-            self._heartbeat.pulse[COMPONENT] = heartbeat.IDLE
+            self._heartbeat.leave_component()
         self._printed.extend(faults.meaningful(self._console.lines))

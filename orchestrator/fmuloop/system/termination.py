@@ -5,8 +5,10 @@ a pointer, so it can be pointed here instead.
 """
 
 import ctypes
+from collections.abc import Sequence
 from typing import Any
 
+from fmuloop.master.layout import Pulse
 from fmuloop.system.fmu_component import FmuComponent
 
 
@@ -17,16 +19,18 @@ class _SourcePosition(ctypes.Structure):
 _Handler = ctypes.CFUNCTYPE(None, _SourcePosition, ctypes.c_char_p)
 
 
-def catch_terminate(fmu: FmuComponent) -> Any:
-    """The handler, which must live as long as the instance."""
-    library, struct, messages = fmu.instance.fmi.dll, fmu.struct, fmu.instance.messages
-    if not (fmu.model.is_from_openmodelica and hasattr(library, "omc_terminate")):
-        return None
+def catch_terminate(fmus: Sequence[FmuComponent]) -> Any:
+    """The handler, which must live as long as the instances. Some may share a binary, and so the pointer."""
 
     def note(_: _SourcePosition, text: bytes) -> None:
-        struct.terminated = struct.monitor.terminated = True
-        messages.append(text.decode(errors="replace"))
+        for fmu in fmus:
+            if fmu.struct.index == fmu.struct.monitor.pulse[Pulse.COMPONENT]:
+                fmu.struct.terminated = fmu.struct.monitor.terminated = True
+                fmu.instance.messages.append(text.decode(errors="replace"))
 
     handler = _Handler(note)
-    ctypes.c_void_p.in_dll(library, "omc_terminate").value = ctypes.cast(handler, ctypes.c_void_p).value
+    for fmu in fmus:
+        if fmu.model.is_from_openmodelica and hasattr(library := fmu.instance.fmi.dll, "omc_terminate"):
+            pointer = ctypes.c_void_p.in_dll(library, "omc_terminate")
+            pointer.value = ctypes.cast(handler, ctypes.c_void_p).value
     return handler

@@ -1,27 +1,23 @@
 """The report of a tuning, built from its folder alone. The terminal shows its tables too."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
-from fmuloop.report.document import Cell, Code, Page, Section, Table, Text, Verdict
+from fmuloop.report.document import Cell, Code, Page, Row, Section, Table, Text, Verdict
 from fmuloop.report.figure import Figure, Line, Panel, colour
-from fmuloop.report.page import appendix
+from fmuloop.report.page import appendix, opening_text
 from fmuloop.report.tables import limit_text, value_text
 from fmuloop.report.wording import axis_label, listing, number, unit_symbol
 from fmuloop.results.summary import Measurement
-from fmuloop.sweep.naming import labeller
+from fmuloop.sweep.naming import Label, labeller
 from fmuloop.sweep.setup import load_result
 from fmuloop.tuning.goal import Score
 from fmuloop.tuning.record import TuningSummary
-
-Row = list[str | Cell]
-Label = Callable[[str], str]
 
 
 def tuning_page(directory: Path) -> Page:
     summary, tuning = load_result(directory, "tune", TuningSummary)
     label = labeller(summary, dict.fromkeys(value.path for each in tuning.variants for value in each.values))
-    text = (summary.experiment.get("report") or {}).get("text", "")
     terms = " + ".join(
         f"{number(weight)} |{name}|".removeprefix("1 ") for name, weight in tuning.cost.items()
     )
@@ -31,7 +27,10 @@ def tuning_page(directory: Path) -> Page:
         f"{tuning.method.replace('_', ' ')}, with seed {tuning.seed}."
     )
     sections = [
-        Section("Overview", [verdict(tuning, label), Text(text), Text(method), cost_table(tuning, label)]),
+        Section(
+            "Overview",
+            [verdict(tuning, label), opening_text(summary), Text(method), cost_table(tuning, label)],
+        ),
         Section(
             "Tuned values",
             [value_table(tuning, label), Text("To paste into the experiment file:"), Code(tuning.toml)],

@@ -5,6 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.optimize import differential_evolution, minimize
+from scipy.stats import qmc
 
 from fmuloop.tuning.goal import Method
 
@@ -53,9 +55,6 @@ def minimise(
 
 def _evolve(budget: _Budget, seed: int) -> None:
     """A generation is judged as a whole, so the search takes the same course on any number of workers."""
-    from scipy.optimize import differential_evolution
-    from scipy.stats import qmc
-
     generator, dimensions = np.random.default_rng(seed), len(budget.best)
     size = max(FEWEST_MEMBERS, MEMBERS_A_DIMENSION * dimensions, budget.left // GENERATIONS_WANTED)
     differential_evolution(
@@ -74,8 +73,6 @@ def _evolve(budget: _Budget, seed: int) -> None:
 
 
 def _descend(budget: _Budget, size: float) -> None:
-    from scipy.optimize import minimize
-
     start = budget.best
     simplex = [start, *(start + np.diag(np.where(start > 0.5, -size, size)))]
     minimize(

@@ -11,7 +11,7 @@ from fmuloop.errors import InputError
 from fmuloop.parallel.bench import Bench, Choice, Outcome, measure
 from fmuloop.parallel.pool import Pool
 from fmuloop.parallel.survey import Layout
-from fmuloop.running.workers import Lost
+from fmuloop.running.worker_process import Lost
 from fmuloop.sweep.axes import Axis
 from fmuloop.tuning.goal import Goal, Score, TuneTable
 from fmuloop.tuning.record import Standing, TunedVariant, Value

@@ -14,8 +14,9 @@ from fmuloop.blocks.compiled import functions
 from fmuloop.blocks.compiled.values import Operation, Plan, fail_if, refusal, symbol, unique
 from fmuloop.blocks.dependencies import namespace_of
 from fmuloop.blocks.fields import choice_codes
-from fmuloop.blocks.layout import WORD, Constant, Elements, Form, Number, Record, Slot
+from fmuloop.blocks.layout import Constant, Elements, Form, Number, Record, Slot
 from fmuloop.errors import suggest
+from fmuloop.native.structs import WORD
 
 _NUMBERS = {float: types.float64, int: types.int64, bool: types.boolean, complex: types.complex128}
 _WIDTHS = (types.Boolean, types.Integer, types.Float, types.Complex)

@@ -39,7 +39,7 @@ def run(
         report=report,
         figures=figures,
         verify=verify,
-        supervised=engine != "python",  # a debugger needs this terminal
+        supervised=True,
         hang_timeout=timeout,
         command=options.command_line(),
     )
