@@ -43,10 +43,25 @@ def replacing(target: Path) -> Iterator[Path]:
         yield draft
         draft.replace(target)
     finally:
-        if draft.is_dir():
-            shutil.rmtree(draft, ignore_errors=True)
-        else:
-            draft.unlink(missing_ok=True)
+        _remove(draft)
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def pack(folder: Path, target: Path) -> None:
+    """A zip archive with no times in it, so that the same contents give the same bytes."""
+    import zipfile
+
+    with replacing(target) as draft, zipfile.ZipFile(draft, "w") as archive:
+        for file in sorted(file for file in folder.rglob("*") if file.is_file()):
+            entry = zipfile.ZipInfo(file.relative_to(folder).as_posix())
+            entry.external_attr = file.stat().st_mode << 16
+            archive.writestr(entry, file.read_bytes(), zipfile.ZIP_DEFLATED, compresslevel=1)
 
 
 def cached(kind: str, name: str, make: Callable[[Path], object]) -> Path:
@@ -58,6 +73,8 @@ def cached(kind: str, name: str, make: Callable[[Path], object]) -> Path:
         entry.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(entry.with_name(f".{name}.lock")):
             if not entry.exists():
+                for left_by_a_kill in entry.parent.glob(f".{name}.*.partial"):
+                    _remove(left_by_a_kill)
                 with replacing(entry) as draft:
                     make(draft)
     return entry

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from fmuloop.blocks.api import Block
+from fmuloop.description.toml_text import quoted
 from fmuloop.errors import InputError, located
 from fmuloop.fmu.model import open_fmu
 from fmuloop.running.opening import default_experiment
@@ -111,7 +112,7 @@ def write_starter(name: Path, fmu: Path | None = None) -> tuple[Path, Path]:
     for file in (experiment, controller):
         if os.path.lexists(file):
             raise InputError(f"{file} exists already, and stays as it is. Choose another name.")
-    heading = {"title": _quoted(stem), "block": _quoted(f"{controller.name}:Controller")}
+    heading = {"title": quoted(stem), "block": quoted(f"{controller.name}:Controller")}
     if fmu is None:
         texts = _SPEED_EXPERIMENT.format(**heading), _SPEED_CONTROLLER
     else:
@@ -138,7 +139,7 @@ def _wired_to(fmu: Path, folder: Path, *, title: str, block: str) -> tuple[str, 
         for name, start in zip(names, start_values(variable, layout), strict=True)
     }
     parameters = [
-        f"# {_quoted(each.name)} = {json.dumps(each.start)}  {_remark(each.unit, each.description)}"
+        f"# {quoted(each.name)} = {json.dumps(each.start)}  {_remark(each.unit, each.description)}"
         for each in model.variables.values()
         if each.causality == "parameter" and each.is_settable and not each.dimensions
     ]
@@ -146,14 +147,14 @@ def _wired_to(fmu: Path, folder: Path, *, title: str, block: str) -> tuple[str, 
         f"title = {title}",
         *(f"{key} = {timing[key]!r}" for key in ("start_time", "stop_time", "sample_time")),
         "\n[plants.plant]",
-        f"fmu = {_quoted(Path(os.path.relpath(fmu.resolve(), folder.resolve())).as_posix())}",
+        f"fmu = {quoted(Path(os.path.relpath(fmu.resolve(), folder.resolve())).as_posix())}",
         "\n[plants.plant.parameters]  # `fmuloop info` on the FMU lists them all",
         *parameters[:MOST_PARAMETERS_LISTED],
         "\n[controllers.control]",
         f"block = {block}",
         "\n[connections]  # input = source",
-        *(f'"control.{fields[name]}" = {_quoted(f"plant.{name}")}' for name in measured),
-        *(f'{_quoted(f"plant.{name}")} = "control.{fields[name]}"' for name in driven),
+        *(f'"control.{fields[name]}" = {quoted(f"plant.{name}")}' for name in measured),
+        *(f'{quoted(f"plant.{name}")} = "control.{fields[name]}"' for name in driven),
     ]
     controller = [
         '"""fmuloop compiles `step`, and calls it once a sample."""',
@@ -189,14 +190,9 @@ def _python_type(port: Port) -> type:
 def _declaration(name: str, role: str, port: Port, *default: object) -> str:
     kind = _python_type(port)
     notes = {"unit": port.unit, "description": port.description}
-    arguments = [*map(repr, default), *(f"{key}={_quoted(text)}" for key, text in notes.items() if text)]
+    arguments = [*map(repr, default), *(f"{key}={quoted(text)}" for key, text in notes.items() if text)]
     annotation = role if kind is float else f"{role}[{kind.__name__}]"
     return f"    {name}: {annotation}" + (f" = field({', '.join(arguments)})" if arguments else "")
-
-
-def _quoted(text: str) -> str:
-    """A string as both TOML and Python read it."""
-    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
 def _remark(*parts: str) -> str:

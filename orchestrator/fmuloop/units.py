@@ -17,7 +17,8 @@ from fmuloop.files import cached, digest
 
 LONGEST_UNIT = 64
 
-_QUANTITY = re.compile(r"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(.*?)\s*", re.DOTALL)
+NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+_QUANTITY = re.compile(rf"\s*({NUMBER})\s*(.*?)\s*", re.DOTALL)
 _TYPOGRAPHY = str.maketrans("−⁻⁰¹²³⁴⁵⁶⁷⁸⁹·⋅×*µμ", "--0123456789....uu")
 _PER_MINUTE = re.compile(r"\b(?:r|U|tr)/min\b|^(?:1/min|min\^?-1)$")
 _SYMBOL = r"(?:[^\W\d_]|[%°℃])(?:[^\W\d]|°)*"

@@ -134,3 +134,33 @@ class CountsToFloat(Base):
 def test_a_range_of_a_float_fails_as_in_python():
     with pytest.raises(StepError, match="cannot be interpreted as an integer"):
         Driver(CountsToFloat, "auto").step()
+
+
+class Stage(Block):
+    design: object
+    mode: str
+
+    def setup(self):
+        self.gain = self.design["gain"]
+
+    def apply(self, u):
+        return self.gain * u if self.mode == "scale" else u
+
+
+class Cascade(Block):
+    u: Input
+    y: Output
+
+    def setup(self):
+        self.stages = [Stage(design={"gain": gain}, mode="SCALE".lower()) for gain in (2.0, 3.0, 5.0)]
+
+    def step(self, t, dt):
+        self.y = self.u
+        for stage in self.stages:
+            self.y = stage.apply(self.y)
+
+
+def test_blocks_in_a_list_may_hold_equal_text_and_any_object_that_only_setup_uses():
+    driver = Driver(Cascade)
+    driver.step(u=7)
+    assert driver["y"] == 7 * 2 * 3 * 5

@@ -22,7 +22,7 @@ MOST_FUNCTIONS = 1000
 MOST_ITEMS = 10_000
 
 _LIBRARIES = sys.stdlib_module_names - {"__main__"} | {"numpy", "scipy", "numba"}
-_LITERALS = (float, int, bool, complex, str, bytes, range, type(None), type(...))
+LITERALS = (float, int, bool, complex, str, bytes, range, type(None), type(...))
 
 
 def is_library(value: Any) -> bool:
@@ -62,9 +62,9 @@ def namespace_of(value: Any) -> list[Any]:
 
 
 def python_function(value: Any) -> FunctionType | None:
-    """The user's function that `value` is, or that they wrapped in `numba.njit`."""
-    if type(value).__name__ == "CPUDispatcher":
-        value = value.py_func
+    """The user's function that `value` is, or that is wrapped in `numba.njit` or as a kernel."""
+    if type(value).__name__ in ("CPUDispatcher", "_Intrinsic"):
+        value = getattr(value, "py_func", None)
     return value if type(value) is FunctionType and not is_library(value) else None
 
 
@@ -80,6 +80,8 @@ class Dependencies:
         self._parts: list[str] = []
         self._add_form(record)
         self.key = self.include("step")
+        self.names = frozenset(self._names)
+        """Of all the attributes that compiled code could read."""
 
     def include(self, method: str) -> str:
         """Follow this method too, and return a digest of all that has been found."""
@@ -130,7 +132,7 @@ class Dependencies:
 
     def _add(self, value: Any) -> None:
         add, kind = self._parts.append, type(value)
-        if kind in _LITERALS or isinstance(value, np.generic):
+        if kind in LITERALS or isinstance(value, np.generic):
             add(ascii(value))
         elif id(value) in self._seen:
             add(f"@{self._seen[id(value)][0]}")

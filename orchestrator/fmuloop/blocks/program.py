@@ -101,7 +101,7 @@ class BlockProgram:
     def _compile(self, *, standalone: bool) -> bytes:
         from fmuloop.blocks.compiled.unit import compile_step
 
-        return compile_step(self.memory.record, standalone=standalone)
+        return compile_step(self.memory.record, self._dependencies.names, standalone=standalone)
 
     def _fall_back(self, reason: str, engine: Engine) -> None:
         if engine == "compiled":

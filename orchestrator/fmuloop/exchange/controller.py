@@ -5,7 +5,6 @@ import re
 import shutil
 import subprocess
 import tempfile
-import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -17,7 +16,7 @@ from fmuloop.blocks.program import BlockProgram
 from fmuloop.errors import InputError, RunError
 from fmuloop.exchange.controller_check import check_against_block
 from fmuloop.exchange.controller_model import ControllerModel
-from fmuloop.files import replacing
+from fmuloop.files import pack
 
 LONGEST_DELAY = 100_000
 
@@ -55,9 +54,7 @@ def export_controller(
         _link(model, code, Path(scratch), binary)
         (unpacked / "modelDescription.xml").write_bytes(model.xml())
         check_against_block(unpacked, model, program)
-        with replacing(Path(path)) as draft, zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as archive:
-            for file in (unpacked / "modelDescription.xml", binary):
-                archive.write(file, file.relative_to(unpacked))
+        pack(unpacked, Path(path))
 
 
 def _link(model: ControllerModel, code: bytes, folder: Path, binary: Path) -> None:
@@ -81,17 +78,13 @@ def _compiler(folder: Path) -> list[str]:
     """The system's C compiler, or else the one that comes with our OpenModelica."""
     if own := shutil.which("cc") or shutil.which("gcc") or shutil.which("clang"):
         return [own]
-    from fmuloop.toolchain.binary import find_gcc
+    from fmuloop.toolchain.binary import find_gcc, plain_gcc
     from fmuloop.toolchain.openmodelica import require_omc
 
     gcc = find_gcc(require_omc().parent.parent)
     if gcc is None:
         raise RunError("Exporting a controller needs a C compiler. Install gcc.")
-    # gcc's built-in rules, as conda's would write its own folder into the binary.
-    (folder / "rules").write_bytes(
-        subprocess.run([gcc, "-dumpspecs"], capture_output=True, check=True).stdout
-    )
-    return [gcc, "-specs=rules"]
+    return plain_gcc(gcc, folder)
 
 
 def _refusals(version: int, shell: str) -> str:

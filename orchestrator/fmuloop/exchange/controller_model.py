@@ -13,6 +13,7 @@ from fmuloop.blocks.fields import Field, choice_codes, label
 from fmuloop.blocks.layout import HEADER_BYTES
 from fmuloop.blocks.program import BlockProgram, BlockVariable
 from fmuloop.errors import InputError
+from fmuloop.exchange.xml_text import xml_text
 from fmuloop.files import digest
 from fmuloop.native.structs import WORD
 from fmuloop.system.controllers import INNER_DELAY, INNER_SAMPLE_TIME
@@ -38,7 +39,6 @@ TYPE_NAMES = {
 }
 _C_TYPES = {float: "REAL", int: "INTEGER", bool: "BOOLEAN"}
 _UNLIMITED = Field()
-_NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 
 
 @dataclass(frozen=True)
@@ -195,9 +195,7 @@ class ControllerModel:
 
     def _describe_structure(self, structure: Any) -> None:
         def numbers(*roles: str) -> list[int]:
-            first = (
-                1 if self.version == 2 else 0
-            )  # FMI 2 counts positions from 1; FMI 3 uses value references
+            first = int(self.version == 2)  # FMI 2 counts positions from 1; FMI 3 uses value references
             return [number for number, each in enumerate(self.variables, first) if each.role in roles]
 
         for tag, roles in (("Output", ("OUTPUT",)), ("InitialUnknown", ("OUTPUT", "CALCULATED"))):
@@ -238,11 +236,5 @@ def _c_variable(variable: Exported) -> str:
 
 
 def _element(parent: Any, tag: str, /, **attributes: Any) -> Any:
-    texts = {name: _text(value) for name, value in attributes.items() if value is not None and value != ""}
+    texts = {name: xml_text(value) for name, value in attributes.items() if value is not None and value != ""}
     return etree.Element(tag, texts) if parent is None else etree.SubElement(parent, tag, texts)
-
-
-def _text(value: Any) -> str:
-    if isinstance(value, str):
-        return _NOT_IN_XML.sub(" ", value)
-    return repr(value).lower().replace("inf", "INF").replace("nan", "NaN")

@@ -6,10 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from fmuloop.description.experiment import Description
-from fmuloop.errors import InputError, located, suggest
+from fmuloop.errors import InputError, located, require_choice
 from fmuloop.exchange.controller import export_controller
 from fmuloop.exchange.plant import export_plant
-from fmuloop.exchange.system import export_system
 from fmuloop.experiment import Experiment
 from fmuloop.running.case import Case
 from fmuloop.system.controllers import BlockComponent, make_controller
@@ -54,6 +53,8 @@ def export(
         elif plant:
             _export_plant(plant, description, case.directory, out, fmi_version)
         else:
+            from fmuloop.exchange.system import export_system  # which needs Numba
+
             plan = Plan(description, case.directory, "compiled")
             export_system(plan, description.title or experiment.name, out, fmi_version)
 
@@ -79,8 +80,7 @@ def _refuse_own_input(out: Path, experiment: Experiment, description: Descriptio
 
 
 def _export_controller(name: str, description: Description, directory: Path, out: Path, version: int) -> None:
-    if name not in description.controllers:
-        raise InputError(f'there is no controller "{name}". {suggest(name, description.controllers)}')
+    require_choice("controller", name, description.controllers)
     table, default = description.controllers[name], positive_time("sample_time", description.sample_time)
     block = make_controller(name, table, directory, default, "compiled")
     if not isinstance(block, BlockComponent):
@@ -98,8 +98,7 @@ def _export_controller(name: str, description: Description, directory: Path, out
 
 
 def _export_plant(name: str, description: Description, directory: Path, out: Path, version: int) -> None:
-    if name not in description.plants:
-        raise InputError(f'there is no plant "{name}". {suggest(name, description.plants)}')
+    require_choice("plant", name, description.plants)
     table = description.plants[name]
     plant = FmuComponent(name, "plant", choose_plant(name, table, directory))
     if version == 3 and not plant.model.is_fmi3:

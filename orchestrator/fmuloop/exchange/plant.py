@@ -15,8 +15,8 @@ from typing import Any
 from lxml import etree
 
 from fmuloop.errors import InputError, RunError
-from fmuloop.exchange.packing import pack, xml_text
-from fmuloop.files import cache_root, cached, digest
+from fmuloop.exchange.xml_text import xml_text
+from fmuloop.files import cache_root, cached, digest, pack
 from fmuloop.fmu.model import FmuModel
 from fmuloop.fmu.variables import Variable
 from fmuloop.system.fmu_component import FmuComponent

@@ -1,66 +1,33 @@
 """Blocks that do in an exported system what the master does here: make signals, and modulate."""
 
-import math
 from typing import Any
 
 import numpy as np
 
 from fmuloop.blocks.api import Block, Input, Output, State, field
 from fmuloop.master.layout import Shape, Signal, Term
+from fmuloop.master.waveforms import signal_value
 
 MOST_POINTS = 200_000  # an exported block copies its memory at every sample
-ROUNDING = 1e-13
-_STRIDE = np.uint64(0x9E3779B97F4A7C15)
-_MIXING = ((np.uint64(30), np.uint64(0xBF58476D1CE4E5B9)), (np.uint64(27), np.uint64(0x94D049BB133111EB)))
 
 
 class _Term(Block):
-    """One term of a signal, by the laws of master/waveforms.py, whose kernels a block cannot call."""
+    """The fields of a term of a signal, in a block's memory."""
 
     term: object
 
     def setup(self) -> None:
         term = self.term
         assert isinstance(term, Term)
-        self.shape, self.seed, self.is_logarithmic = int(term.shape), int(term.seed), bool(term.logarithmic)
+        for name, member in Term.members.items():
+            if not member.is_sequence:
+                setattr(self, name, getattr(term, name))
         table = (term.times, term.values) if term.shape <= Shape.LINEAR_TABLE else ([0.0], [0.0])
         self.times, self.values = (np.array(column, float) for column in table)
         if len(self.times) > MOST_POINTS:
             raise ValueError(
                 f"it has {len(self.times):,} points, and the limit is {MOST_POINTS:,}. Thin it out."
             )
-        self.start, self.stop, self.amplitude = term.start, term.stop, term.amplitude
-        self.frequency, self.sweep_rate, self.phase = term.frequency, term.sweep_rate, term.phase
-        self.row = 0
-        self.term = None  # blocks in one list may not hold different objects
-
-    def at(self, t: float) -> float:
-        now = t + abs(t) * ROUNDING
-        if self.shape <= Shape.LINEAR_TABLE:
-            while self.row + 1 < len(self.times) and self.times[self.row + 1] <= now:
-                self.row += 1
-            row = self.row
-            if self.shape == Shape.HELD_TABLE or row + 1 == len(self.times) or t <= self.times[row]:
-                return float(self.values[row])
-            share = (t - self.times[row]) / (self.times[row + 1] - self.times[row])
-            return float(self.values[row] + share * (self.values[row + 1] - self.values[row]))
-        if not self.start <= now < self.stop:
-            return 0.0
-        age = t - self.start
-        if self.shape == Shape.NOISE:
-            count = 2 * int(age * self.frequency + 1e-6)
-            radius = math.sqrt(-2 * math.log(self.uniform(count + 1)))
-            return self.amplitude * (radius * math.cos(math.tau * self.uniform(count + 2)))
-        turns = age * (self.frequency + self.sweep_rate * age / 2)
-        if self.is_logarithmic:
-            turns = self.frequency * math.expm1(self.sweep_rate * age) / self.sweep_rate
-        return self.amplitude * math.sin(math.tau * turns + self.phase)
-
-    def uniform(self, count: int) -> float:
-        state = np.uint64(self.seed) + np.uint64(count) * _STRIDE
-        for shift, factor in _MIXING:
-            state = (state ^ (state >> shift)) * factor
-        return (float((state ^ (state >> np.uint64(31))) >> np.uint64(11)) + 1) / 2.0**53
 
 
 class SignalSource(Block):
@@ -75,10 +42,7 @@ class SignalSource(Block):
         self.terms = [_Term(term=term) for term in terms]
 
     def step(self, t: float, dt: float) -> None:
-        total = self.constant
-        for term in self.terms:
-            total += term.at(t)
-        self.value = total
+        self.value = signal_value(self, t)  # type: ignore[arg-type]
 
 
 def signal_source(kind: type, unit: str) -> type[Block]:

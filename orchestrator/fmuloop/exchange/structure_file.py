@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from lxml import etree
 
 import fmuloop
-from fmuloop.exchange.packing import xml_text
+from fmuloop.exchange.xml_text import xml_text
 from fmuloop.fmu.model import FmuModel
 from fmuloop.fmu.variables import Variable
 

@@ -13,10 +13,10 @@ from typing import Any
 from fmuloop.blocks.api import Block
 from fmuloop.errors import InputError, located
 from fmuloop.exchange.controller import export_controller
-from fmuloop.exchange.packing import pack
 from fmuloop.exchange.plant import export_plant
 from fmuloop.exchange.stand_ins import PwmLeg, signal_source
 from fmuloop.exchange.structure_file import Part, Wire, structure_xml
+from fmuloop.files import pack
 from fmuloop.fmu.model import open_fmu
 from fmuloop.fmu.variables import Variable
 from fmuloop.ssp.files import TOP_FILE

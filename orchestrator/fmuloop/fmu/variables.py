@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fmuloop.errors import InputError, suggest
+from fmuloop.errors import InputError, require_choice, suggest
 from fmuloop.units import DefinedUnit, convert
 
 _FMI2_DTYPES = {"Real": "float64", "Integer": "int32", "Boolean": "int32"}
@@ -72,8 +72,7 @@ class Variable:
                 raise InputError(f"expected text in quotes, but got {value!r}.")
             return _from_hexadecimal(value) if self.accessor == "Binary" else value
         if isinstance(value, str) and self.items:
-            if value not in self.items:
-                raise InputError(f'there is no choice "{value}". {suggest(value, self.items)}')
+            require_choice("choice", value, self.items)
             return self.items[value]
         number = convert(value, self.unit) if isinstance(value, str) else value
         is_number = isinstance(number, Real | np.bool_)

@@ -5,14 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
-from fmuloop.description.base import Quantity, Table, flatten
+from fmuloop.description.base import Quantity, Table
 from fmuloop.description.experiment import validate
-from fmuloop.description.overrides import parse_value
 from fmuloop.errors import InputError, RunError, located
 from fmuloop.experiment import Experiment, Names, Overrides
 from fmuloop.frequency.injection import FEWEST_CYCLES, Array, Injection, Point, locate, respond
@@ -43,17 +42,10 @@ NOTICEABLE_DISTORTION = 0.05
 _COLUMNS = {"frequency": "frequency_hz", "gain": "gain_db", "phase": "phase_deg", "distortion": "distortion"}
 
 
-def _weights(at: Any) -> Any:
-    if isinstance(at, str | list | tuple):
-        pairs = (str(each).partition("=") for each in ([at] if isinstance(at, str) else at))
-        return {name.strip(): parse_value(weight or "1") for name, _, weight in pairs}
-    return flatten(at) if isinstance(at, Mapping) else at
-
-
 class BodeTable(Table):
     """The `[bode]` table."""
 
-    at: Annotated[dict[str, float], BeforeValidator(_weights)] = Field(default_factory=dict)
+    at: design.Weights = Field(default_factory=dict)
     response: str | None = None
     frequencies: Any = None
     amplitude: Quantity | None = None

@@ -1,4 +1,7 @@
-"""The value of a signal at an instant. It depends on the time alone, so not on how a run is divided."""
+"""The value of a signal at an instant. It depends on the time alone, so not on how a run is divided.
+
+The blocks that stand for signals in an exported system compile these functions too.
+"""
 
 import math
 
@@ -9,6 +12,8 @@ from fmuloop.native.kernels import inlined, kernel
 
 # A breakpoint that rounding has put just after an instant belongs to that instant.
 ROUNDING = 1e-13
+_STRIDE = np.uint64(0x9E3779B97F4A7C15)
+_FIRST_FACTOR, _SECOND_FACTOR = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
 
 
 @inlined
@@ -35,9 +40,9 @@ def _chirp(term: Term, elapsed: float) -> float:
 @kernel
 def _uniform(seed: int, count: int) -> float:
     """Value number `count` of the SplitMix64 sequence, in (0, 1]."""
-    bits = np.uint64(seed) + np.uint64(count) * np.uint64(0x9E3779B97F4A7C15)
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    bits = np.uint64(seed) + np.uint64(count) * _STRIDE
+    bits = (bits ^ (bits >> np.uint64(30))) * _FIRST_FACTOR
+    bits = (bits ^ (bits >> np.uint64(27))) * _SECOND_FACTOR
     return (float((bits ^ (bits >> np.uint64(31))) >> np.uint64(11)) + 1.0) * 2.0**-53
 
 

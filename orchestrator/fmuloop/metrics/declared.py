@@ -9,7 +9,7 @@ from collections.abc import Collection, Mapping
 import numpy as np
 
 from fmuloop.description.metrics import EVERY_RUN, Metric
-from fmuloop.errors import InputError, suggest
+from fmuloop.errors import InputError, located, require_choice
 from fmuloop.metrics.gauge import TIME_SLACK, Gauge, Read, signals_of
 from fmuloop.metrics.trace import NoValueError
 from fmuloop.results.summary import Column, Measurement
@@ -47,10 +47,8 @@ def check_names(metrics: Mapping[str, Metric], scenarios: Collection[str], varia
     for name, metric in metrics.items():
         for key, noun, known in [*keys, *((key, "variant or scenario", runs) for key in _BY_RUN)]:
             for used in getattr(metric, key) or []:
-                if used not in known:
-                    raise InputError(
-                        f'metrics.{name}.{key}: there is no {noun} "{used}". {suggest(used, known)}'
-                    )
+                with located(f"metrics.{name}.{key}"):
+                    require_choice(noun, used, known)
 
 
 def check(

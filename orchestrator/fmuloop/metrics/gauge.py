@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fmuloop.description.metrics import KINDS, Metric
-from fmuloop.errors import InputError, located, suggest
+from fmuloop.errors import InputError, located, require_choice
 from fmuloop.metrics import response, spectrum, three_phase
 from fmuloop.metrics.trace import Array, NoValueError, Piece, Trace, piece_edges
 from fmuloop.results.summary import Column
@@ -77,10 +77,8 @@ class Gauge:
         self._where = f"metrics.{name}"
         for key, names in signals_of(metric).items():
             for signal in names:
-                if signal not in columns:
-                    raise InputError(
-                        f'{self._where}.{key}: there is no signal "{signal}". {suggest(signal, columns)}'
-                    )
+                with self.at(key):
+                    require_choice("signal", signal, columns)
         phases = [*(metric.voltages or []), *(metric.currents or [])]
         self.columns = list(dict.fromkeys(phases)) if metric.signal is None else [metric.signal]
         self.signal_unit = (

@@ -45,7 +45,9 @@ def kernel(function: Function, *, inline: bool = False) -> Function:
         return compiled.signature.return_type(types.StarArgTuple.from_types(plain)), generate
 
     resolve.__name__ = function.__name__
-    return cast(Function, intrinsic(resolve))
+    wrapped = intrinsic(resolve)
+    wrapped.py_func = function  # as under `njit`, and so a block can call it too
+    return cast(Function, wrapped)
 
 
 def inlined(function: Function) -> Function:

@@ -5,7 +5,6 @@ from collections.abc import Collection
 
 from fmpy.validation import validate_fmu
 
-from fmuloop.errors import InputError, suggest
 from fmuloop.fmu.model import FmuModel, open_fmu
 from fmuloop.fmu.variables import Variable
 from fmuloop.overview.section import Section, facts, shown
@@ -42,9 +41,7 @@ def describe_fmu(model: FmuModel) -> list[Section]:
 def describe_plant(name: str, fidelity: str | None) -> list[Section]:
     family = library.FAMILIES[name]
     fidelity = fidelity or next(iter(family.levels))
-    if fidelity not in family.levels:
-        raise InputError(f'{name} has no level "{fidelity}". {suggest(fidelity, family.levels)}')
-    level = family.levels[fidelity]
+    level = library.level_of(name, fidelity)
     variables = open_fmu(library.library_fmu(name, fidelity)).variables.values()
     own = [each for each in variables if "." not in each.name]
     sections = [

@@ -1,10 +1,10 @@
 """Which signals a scenario's figures show, together with which, and in what units."""
 
 import math
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from fmuloop.description.patterns import matches
 from fmuloop.description.report import Plot
 from fmuloop.errors import InputError, located, suggest
 from fmuloop.metrics.gauge import Gauge, window_of
@@ -59,11 +59,6 @@ def measured_curve(gauge: Gauge) -> str:
     phases = metric.voltages if metric.three_phase == "voltage" else metric.currents
     quantity = {"voltage": "RMS", "current": "peak", "active_power": "P", "reactive_power": "Q"}
     return f"{stem((phases or [''])[0])} {quantity[str(metric.three_phase)]}"
-
-
-def matches(pattern: str, name: str) -> bool:
-    """Only * is special, since the names of array elements hold brackets."""
-    return bool(re.fullmatch(".*".join(map(re.escape, re.split(r"\*+", pattern))) + r"(\[[\d, ]+\])?", name))
 
 
 class Planner:

@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict
 
 FORMAT_VERSION = 1
 
+Role = Literal["signal", "input", "output", "state", "parameter", "local"]
 Status = Literal["ok", "failed", "interrupted"]
 
 
@@ -14,7 +15,7 @@ class Record(BaseModel):
 
 
 class Column(Record):
-    role: Literal["signal", "input", "output", "state", "parameter", "local"]
+    role: Role
     unit: str = ""
     description: str = ""
     pwm_frequency: float | None = None

@@ -8,7 +8,7 @@ from typing import Any
 from fmuloop.blocks.program import Engine
 from fmuloop.description.experiment import Description, validate
 from fmuloop.description.overrides import Document, overridden
-from fmuloop.errors import InputError, located, suggest
+from fmuloop.errors import InputError, located, require_choice, suggest
 from fmuloop.metrics import declared
 from fmuloop.system.plan import Plan
 from fmuloop.system.plants import Built, choose_plant, level_names
@@ -56,8 +56,7 @@ def chosen(kind: str, wanted: str | Sequence[str] | None, table: Mapping[str, An
     """The scenarios or the variants to run; `None` stands for the base where there are none."""
     names = [wanted] if isinstance(wanted, str) else list(wanted or table)
     for name in names:
-        if name not in table:
-            raise InputError(f'there is no {kind} "{name}". {suggest(name, table)}')
+        require_choice(kind, name, table)
     return [*dict.fromkeys(names)] or [None]
 
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from fmuloop.errors import InputError, located, suggest
+from fmuloop.errors import InputError, located, require_choice, suggest
 from fmuloop.ssp.files import Xml, required
 from fmuloop.ssp.parameters import choice_table, linear_map
 from fmuloop.ssp.structure import Element
@@ -94,8 +94,7 @@ def _ends(system: Element, xml: Xml) -> tuple[End, End]:
 def _end(system: Element, xml: Xml, side: str) -> End:
     name, element = required(xml, f"{side}Connector"), system
     if inner := xml.get(f"{side}Element"):
-        if inner not in system.elements:
-            raise InputError(f'there is no element "{inner}". {suggest(inner, system.elements)}')
+        require_choice("element", inner, system.elements)
         element = system.elements[inner]
     known = element.model.variables if element.model else element.connectors
     if name not in known:

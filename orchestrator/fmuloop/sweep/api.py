@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from fmuloop.description.experiment import validate
+from fmuloop.description.toml_text import as_text, inline
 from fmuloop.errors import InputError, located
 from fmuloop.experiment import Experiment, Names, Overrides
 from fmuloop.files import STUDIES, digest
@@ -24,7 +25,6 @@ from fmuloop.sweep.design import Design, SweepTable
 from fmuloop.sweep.journal import FOLDER, Journal
 from fmuloop.sweep.setup import given, load_result, new_summary, warn_of_ignored
 from fmuloop.sweep.table import CASES, SweepSummary, describe_columns, is_intact, read_cases, write_cases
-from fmuloop.sweep.toml_text import as_text, inline
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -15,11 +15,11 @@ from fmuloop.description.base import Quantity, Table
 from fmuloop.description.experiment import validate
 from fmuloop.description.overrides import parse_value
 from fmuloop.errors import InputError, located
-from fmuloop.units import convert, convert_difference
+from fmuloop.units import NUMBER, convert, convert_difference
 
 MOST_CASES = 10**6
 
-_QUANTITY = re.compile(r"\s*[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?\s*([^:,]*?)\s*")
+_QUANTITY = re.compile(rf"\s*{NUMBER}\s*([^:,]*?)\s*")
 _FORMS = "A,B,C or LOW:HIGH:COUNT; or, to draw from, LOW:HIGH or normal:MEAN:STD"
 
 

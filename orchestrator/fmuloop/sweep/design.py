@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -10,13 +10,25 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BeforeValidator, Field
 
-from fmuloop.description.base import Table
+from fmuloop.description.base import Table, flatten
+from fmuloop.description.overrides import parse_value
 from fmuloop.errors import InputError
 from fmuloop.parallel.bench import Choice
 from fmuloop.sweep.axes import MOST_CASES, Axis
 
 Run = tuple[str | None, str | None]
 Names = Annotated[list[str], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)]
+
+
+def _weights(given: Any) -> Any:
+    if isinstance(given, str | list | tuple):
+        pairs = (str(each).partition("=") for each in ([given] if isinstance(given, str) else given))
+        return {name.strip(): parse_value(weight or "1") for name, _, weight in pairs}
+    return flatten(given) if isinstance(given, Mapping) else given
+
+
+Weights = Annotated[dict[str, float], BeforeValidator(_weights)]
+"""A table, or names that may each end in =WEIGHT."""
 Seed = Annotated[int, Field(ge=0)]
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
 
+from fmuloop.description.toml_text import as_text
 from fmuloop.errors import InputError
 from fmuloop.files import file_digest
 from fmuloop.parallel.survey import Survey
@@ -14,7 +15,6 @@ from fmuloop.results.summary import Record
 from fmuloop.sweep.design import Design
 from fmuloop.sweep.journal import Entry, Journal
 from fmuloop.sweep.spreadsheet import unguarded, write_csv
-from fmuloop.sweep.toml_text import as_text
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -8,8 +8,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from fmuloop.master.layout import NUMBERS, Cell, Link, Number
+from fmuloop.results.summary import Role
 
-Role = Literal["signal", "input", "output", "state", "parameter", "local"]
 Kind = Literal["plant", "controller", "sensor", "signal"]
 
 FLOAT = np.dtype(np.float64)

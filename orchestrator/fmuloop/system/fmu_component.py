@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
-from fmuloop.errors import InputError, located, suggest
+from fmuloop.errors import InputError, located, require_choice
 from fmuloop.fmu.instance import FmuInstance
 from fmuloop.fmu.variables import Variable
 from fmuloop.master.layout import NUMBERS, Cell, Fmu, Leg, Link, Modulator, Monitor, Number, Reading
@@ -62,10 +62,8 @@ class FmuComponent(Component):
                 else dict(zip(gates, ("upper", "lower"), strict=True))
             )
             for gate, field in fields.items():
-                if gate not in inputs:
-                    raise InputError(
-                        f'{self.where}.modulator: there is no input "{gate}". {suggest(gate, inputs)}'
-                    )
+                with located(f"{self.where}.modulator"):
+                    require_choice("input", gate, inputs)
                 if field == "gate" and pwm.dead_time and self.ports[gate].dtype.kind != "f":
                     raise InputError(
                         f"{self.where}.modulator: {gate} cannot show dead time, as it is not a Real. Name an "

@@ -12,7 +12,8 @@ import numpy as np
 from fmuloop.errors import InputError, located, suggest
 from fmuloop.fmu.model import FmuModel
 from fmuloop.fmu.variables import Variable
-from fmuloop.system.component import Port, Role
+from fmuloop.results.summary import Role
+from fmuloop.system.component import Port
 
 OUTPUT_STATE_PREFIX = "_D_outputAlias_"  # OpenModelica moves a state that is an output to this name
 MOST_ELEMENTS = 10**6

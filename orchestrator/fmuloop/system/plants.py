@@ -7,7 +7,7 @@ from typing import Any
 
 from fmuloop.description.base import flatten
 from fmuloop.description.components import Plant, PlantLevel
-from fmuloop.errors import InputError, located, suggest
+from fmuloop.errors import InputError, located, require_choice
 from fmuloop.fmu.model import FmuModel, open_fmu
 from fmuloop.toolchain import library
 from fmuloop.units import convert
@@ -45,18 +45,13 @@ class FmuChoice:
     @property
     def unused(self) -> frozenset[str]:
         """Every parameter and input that has no effect at this level."""
-        levels = library.FAMILIES[self.label].levels if self.is_library else {}
-        return levels[str(self.fidelity)].ignored if levels else frozenset()
+        return library.level_of(self.label, str(self.fidelity)).ignored if self.is_library else frozenset()
 
 
 def level_names(plant: Plant) -> list[str]:
     if plant.model is None:
         return list(plant.levels)
-    if plant.model not in library.FAMILIES:
-        raise InputError(
-            f'the library has no plant "{plant.model}". {suggest(plant.model, library.FAMILIES)}'
-        )
-    return list({**library.FAMILIES[plant.model].levels, **plant.levels})
+    return list({**library.levels_of(plant.model), **plant.levels})
 
 
 def open_given_fmu(path: Path, directory: Path) -> FmuModel:
@@ -69,10 +64,9 @@ def choose_plant(name: str, plant: Plant, directory: Path, built: Built | None =
     with located(f"plants.{name}.model"):
         levels = level_names(plant)
     fidelity = plant.fidelity or next(iter(levels), None)
-    if fidelity is not None and fidelity not in levels:
-        raise InputError(
-            f'plants.{name}.fidelity: there is no level "{fidelity}". {suggest(fidelity, levels)}'
-        )
+    if fidelity is not None:
+        with located(f"plants.{name}.fidelity"):
+            require_choice("level", fidelity, levels)
     level = plant.levels.get(fidelity or "", plant)
     parameters = flatten(plant.parameters) | flatten(level.parameters)
     gates: Mapping[str, str | tuple[str, str]] = level.modulator
@@ -80,7 +74,7 @@ def choose_plant(name: str, plant: Plant, directory: Path, built: Built | None =
     with located(f"plants.{name}"):
         if is_library:
             label = str(plant.model)
-            built_in = library.FAMILIES[label].levels[str(fidelity)]
+            built_in = library.level_of(label, str(fidelity))
             path, gates = _library_fmu(label, str(fidelity), built), built_in.gates
             ignored = [key for key in parameters if key in built_in.ignored]
         else:

@@ -1,10 +1,9 @@
 """Names, connections, and whether each connection makes sense."""
 
-import fnmatch
-import re
 from collections.abc import Iterator, Mapping
 
 from fmuloop.description.experiment import Scaling
+from fmuloop.description.patterns import matches
 from fmuloop.errors import InputError, located, suggest
 from fmuloop.system.component import Component, Terminal
 from fmuloop.system.sources import SignalComponent
@@ -50,11 +49,8 @@ class Wiring:
         """As `find`, with * standing for any text. That skips parameters, which are only constants."""
         if "*" not in pattern:
             return self.find(pattern)
-        literal = pattern.replace("[", "[[]")
-        matches = re.compile(f"{fnmatch.translate(literal)}|{fnmatch.translate(literal + '[[]*')}").match
-        if found := [
-            each for each in self.terminals() if each.port.role != "parameter" and matches(str(each))
-        ]:
+        variables = (each for each in self.terminals() if each.port.role != "parameter")
+        if found := [each for each in variables if matches(pattern, str(each))]:
             return found
         raise InputError(f'nothing matches "{pattern}". {suggest(pattern, map(str, self.terminals()))}')
 

@@ -5,6 +5,7 @@ import re
 import zipfile
 from pathlib import Path
 
+from fmuloop.files import pack
 from fmuloop.toolchain.binary import Externals, compile_binary
 from fmuloop.toolchain.dependencies import roots_of
 from fmuloop.toolchain.streamline import streamline
@@ -39,11 +40,7 @@ def finish(translation: Translation, target: Path, home: Path, gcc: str | None) 
     if gcc:
         streamline(unpacked / "sources")
         compile_binary(unpacked, identifier, externals, gcc)
-    with zipfile.ZipFile(
-        target, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False
-    ) as archive:
-        for file in sorted(unpacked.rglob("*")):
-            archive.write(file, file.relative_to(unpacked))
+    pack(unpacked, target)
 
     libraries = filter(None, map(externals.find, externals.libraries))
     return [

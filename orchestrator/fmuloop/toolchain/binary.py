@@ -85,6 +85,12 @@ def find_gcc(home: Path) -> str | None:
     return shutil.which(f"{platform.machine()}-conda-linux-gnu-gcc", path=home / "bin") or shutil.which("gcc")
 
 
+def plain_gcc(gcc: str, folder: Path) -> list[str]:
+    """To link with, in `folder`. conda's rules would put its own folder in the binary, or fail on a space."""
+    (folder / "rules").write_text(_run([gcc, "-dumpspecs"], folder))
+    return [gcc, "-specs=rules"]
+
+
 def compile_binary(fmu: Path, identifier: str, externals: Externals, gcc: str) -> None:
     """Add the binary to the unpacked FMU."""
     sources, binaries, objects = fmu / "sources", fmu / "binaries" / "linux64", fmu.with_name("objects")
@@ -104,12 +110,11 @@ def compile_binary(fmu: Path, identifier: str, externals: Externals, gcc: str) -
             for version in file.parent.glob(f"{file.name}*"):
                 shutil.copy(version, binaries)
             libraries += [f"-L{binaries}", f"-l{name}"]
-    # gcc's own rules: conda's add its folder to the binary's search path, and fail if that holds a space.
-    (objects / "rules").write_text(_run([gcc, "-dumpspecs"], objects))
     (objects / "exports").write_text(EXPORTS)
     _run(
         [
-            *(gcc, "-specs=rules", "-shared", "-s", *FLAGS, *HOT, "-o", binaries / f"{identifier}.so"),
+            *plain_gcc(gcc, objects),
+            *("-shared", "-s", *FLAGS, *HOT, "-o", binaries / f"{identifier}.so"),
             *sorted(objects.glob("*.o")),
             *sorted(runtime.glob("*.o")),
             *("-Wl,--start-group", *libraries, "-Wl,--end-group", "-lm", "-pthread"),

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from fmuloop.errors import InputError, suggest
+from fmuloop.errors import require_choice
 from fmuloop.files import MODELICA_LIBRARY
 
 
@@ -68,12 +68,13 @@ FAMILIES = {
 }
 
 
-def _level(model: str, fidelity: str) -> Level:
-    if model not in FAMILIES:
-        raise InputError(f'The library has no plant "{model}". {suggest(model, FAMILIES)}')
-    levels = FAMILIES[model].levels
-    if fidelity not in levels:
-        raise InputError(f'{model} has no level "{fidelity}". {suggest(fidelity, levels)}')
+def levels_of(model: str) -> dict[str, Level]:
+    require_choice("library plant", model, FAMILIES)
+    return FAMILIES[model].levels
+
+
+def level_of(model: str, fidelity: str) -> Level:
+    require_choice("level", fidelity, levels := levels_of(model))
     return levels[fidelity]
 
 
@@ -81,13 +82,13 @@ def library_fmu(model: str, fidelity: str) -> Path:
     """The cached FMU of one level, built first if need be."""
     from fmuloop.toolchain.build import build_fmu
 
-    return build_fmu(MODELICA_LIBRARY, _level(model, fidelity).class_name)
+    return build_fmu(MODELICA_LIBRARY, level_of(model, fidelity).class_name)
 
 
 def documentation(model: str, fidelity: str) -> str:
     """The level's equations in plain text, from the Modelica class and the parts that it swaps in."""
     return "\n\n".join(
-        _paragraphs(MODELICA_LIBRARY.parent / _level(model, fidelity).class_name.replace(".", "/"))
+        _paragraphs(MODELICA_LIBRARY.parent / level_of(model, fidelity).class_name.replace(".", "/"))
     )
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fmuloop.description.experiment import validate
+from fmuloop.description.toml_text import inline, key_text
 from fmuloop.errors import InputError, located, suggest
 from fmuloop.experiment import Experiment, Names, Overrides
 from fmuloop.parallel.bench import Bench, Choice
@@ -21,7 +22,6 @@ from fmuloop.running.case import chosen
 from fmuloop.sweep.axes import Axis, read_axes
 from fmuloop.sweep.setup import given, new_summary, result_folder, warn_of_ignored
 from fmuloop.sweep.spreadsheet import write_csv
-from fmuloop.sweep.toml_text import inline, key_text
 from fmuloop.tuning.goal import TuneTable
 from fmuloop.tuning.record import TRIALS, VARIANTS, TunedVariant, TuningSummary
 from fmuloop.tuning.report import tuning_page
@@ -130,9 +130,8 @@ def _split_scenarios(experiment: Experiment, table: TuneTable) -> tuple[list[str
         raise InputError(f'holdout: "{both[0]}" is tuned on too. Keep it in one of the two.')
     if not tuned_on:
         raise InputError("holdout: this leaves no scenario to tune on. Hold out fewer.")
-    return tuned_on, [
-        each for each in scenarios if each not in tuned_on
-    ] if table.holdout is None else held_out
+    rest: list[str | None] = [each for each in scenarios if each not in tuned_on]
+    return tuned_on, rest if table.holdout is None else held_out
 
 
 def _axes_by_variant(

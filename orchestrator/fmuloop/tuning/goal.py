@@ -5,14 +5,14 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
-from fmuloop.description.base import Quantity, Table, flatten
+from fmuloop.description.base import Quantity, Table
 from fmuloop.description.overrides import parse_value
 from fmuloop.errors import InputError, located, suggest
 from fmuloop.parallel.bench import Outcome
 from fmuloop.results.summary import Measurement, Record
-from fmuloop.sweep.design import Names, Seed
+from fmuloop.sweep.design import Names, Seed, Weights
 from fmuloop.units import convert
 
 MOST_TRIALS = 10**5
@@ -33,23 +33,13 @@ class Limit(Table):
         return self
 
 
-def _weights(cost: Any) -> Any:
-    if isinstance(cost, Mapping):
-        return flatten(cost)
-    return (
-        dict.fromkeys([cost] if isinstance(cost, str) else cost, 1.0)
-        if isinstance(cost, str | list)
-        else cost
-    )
-
-
 class TuneTable(Table):
     """The `[tune]` table. A metric is named alone for every scenario, or as "scenario.metric"."""
 
     vary: dict[str, Any] = Field(default_factory=dict)
     variants: dict[str, dict[str, Any]] = Field(default_factory=dict)
     """Each variant to tune, with what to vary in it besides `vary`."""
-    cost: Annotated[dict[str, float], BeforeValidator(_weights)] = Field(default_factory=dict)
+    cost: Weights = Field(default_factory=dict)
     limits: dict[str, Limit] | None = None
     scenarios: Names | None = None
     holdout: Names | None = None
@@ -57,12 +47,6 @@ class TuneTable(Table):
     method: Method = "differential_evolution"
     seed: Seed = 0
     files: list[str] = Field(default_factory=list)
-
-
-def parse_cost(terms: Iterable[str]) -> dict[str, Any]:
-    """From `--cost METRIC[=WEIGHT]`."""
-    pairs = (term.partition("=") for term in terms)
-    return {name.strip(): parse_value(weight or "1") for name, _, weight in pairs}
 
 
 def parse_limits(conditions: Iterable[str]) -> dict[str, dict[str, Any]]:

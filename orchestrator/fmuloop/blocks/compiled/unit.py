@@ -8,7 +8,7 @@ import ctypes.util
 import inspect
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from types import FunctionType
 from typing import Any
@@ -24,6 +24,7 @@ from fmuloop.blocks.compiled.block_type import BlockType
 from fmuloop.blocks.compiled.lowering import CheckedLowering
 from fmuloop.blocks.compiled.rewriting import Rewrite
 from fmuloop.blocks.compiled.values import CLOSE, OPEN, Known, Operation, Plan, refusal
+from fmuloop.blocks.dependencies import LITERALS
 from fmuloop.blocks.layout import HEADER_BYTES, Constant, Form, Record
 from fmuloop.blocks.tracebacks import NotCompilableError, is_installed, is_ours, quote
 from fmuloop.native.compiler import NotRelocatableError, emit_entry
@@ -34,14 +35,15 @@ Planner = Callable[[list[Any], dict[str, Any]], Plan]
 _LONGEST_REASON = 160
 
 
-def compile_step(record: Record, *, standalone: bool = False) -> bytes:
+def compile_step(record: Record, names: Collection[str], *, standalone: bool = False) -> bytes:
     """Object code for `int32 entry(void* memory, double t, double dt)`. Raises `NotCompilableError`.
 
     Standalone code runs on any processor of this architecture, and needs only the C library.
+    `names` are those of `Dependencies`.
     """
     with global_compiler_lock, warnings.catch_warnings(action="ignore", category=errors.NumbaWarning):
         cpu_target.target_context.refresh()
-        unit = Unit()
+        unit = Unit(names)
         enter: Any = Known(Operation("enter", lambda *_: Plan(unit.block_type(record), _emit_enter)))
 
         def entry(memory: Any, t: float, dt: float) -> None:
@@ -88,7 +90,8 @@ class _Pipeline(compiler.CompilerBase):  # type: ignore[misc]
 
 
 class Unit:
-    def __init__(self) -> None:
+    def __init__(self, names: Collection[str]) -> None:
+        self._names = names
         self._library = cpu_target.target_context.codegen().create_library("block")
         self._library.unit = self  # how our passes, which Numba creates, reach it
         self._compiled: dict[tuple[FunctionType, tuple[Any, ...]], Any] = {}
@@ -100,7 +103,7 @@ class Unit:
 
     def block_type(self, record: Record) -> BlockType:
         """Blocks that are laid out alike share a type, and so their compiled methods."""
-        key = _structure(record)
+        key = _structure(record, self._names)
         if key not in self._block_types:
             self._block_types[key] = BlockType(self, record)
         return self._block_types[key]
@@ -202,10 +205,16 @@ class Unit:
             raise NotCompilableError(f"{_reason(error)}, at {place}") from error
 
 
-def _structure(form: Form) -> Any:
+def _structure(form: Form, names: Collection[str]) -> Any:
     if isinstance(form, Record):
-        return form.kind, tuple((slot.name, slot.declared, _structure(slot.form)) for slot in form.slots)
-    return id(form.value) if isinstance(form, Constant) else (type(form), form)
+        # A constant that only `setup` uses must not set two blocks of a list apart.
+        slots = (
+            s for s in form.slots if not (isinstance(s.form, Constant) and s.name and s.name not in names)
+        )
+        return form.kind, tuple((slot.name, slot.declared, _structure(slot.form, names)) for slot in slots)
+    if isinstance(form, Constant):
+        return ascii(form.value) if type(form.value) in LITERALS else id(form.value)
+    return type(form), form
 
 
 def _line(error: Exception, code: Any) -> int:

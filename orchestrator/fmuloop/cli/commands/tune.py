@@ -47,14 +47,14 @@ def tune(
     from fmuloop.experiment import Experiment
     from fmuloop.sweep.axes import parse_axes
     from fmuloop.tuning import api
-    from fmuloop.tuning.goal import parse_cost, parse_limits
+    from fmuloop.tuning.goal import parse_limits
 
     loaded = Experiment.load(experiment)
     directory = options.result_folder(out, f"{loaded.name}_tune")
     result = api.tune(
         loaded,
         parse_axes(vary or []),
-        cost=parse_cost(cost or []),
+        cost=cost,
         limits=parse_limits(limit) if limit else None,
         scenario=scenario,
         holdout=holdout,

@@ -18,7 +18,12 @@ def inline(value: Any) -> str:
         return "[" + ", ".join(map(inline, value)) + "]"
     if isinstance(value, int | float):
         return repr(value).lower()
-    return json.dumps(as_text(value) if isinstance(value, type) else str(value), ensure_ascii=False)
+    return quoted(as_text(value) if isinstance(value, type) else str(value))
+
+
+def quoted(text: str) -> str:
+    """A string as both TOML and Python read it."""
+    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
 def as_text(value: Any) -> str:
