@@ -18,8 +18,9 @@ from hypothesis import strategies as st
 from fmuloop.errors import InputError
 from fmuloop.files import cache_root
 from fmuloop.toolchain import archive
-from fmuloop.toolchain.build import build_fmu
+from fmuloop.toolchain.build import build_fmu, build_uncached
 from fmuloop.toolchain.scripting import quote, run_calls
+from fmuloop.toolchain.translate import Model
 
 LAG = """model Lag
   output Real x(start=0, fixed=true, min=-1);
@@ -55,6 +56,21 @@ def test_co_simulation_follows_a_lag_far_shorter_than_its_step(lag, final):
 def test_mirrored_sums_are_not_taken_for_one_another(lag, final):
     row = final(lag, fmi_type="ModelExchange")
     assert (row["b"], row["c"]) == pytest.approx((1.1, -2.1), abs=1e-4)
+
+
+@pytest.mark.parametrize("name", ["Smooth", "Events"])
+def test_streamlining_changes_the_code_but_no_bit_of_a_result(name, tmp_path, monkeypatch):
+    source = Path(__file__).parents[1] / "models" / f"{name}.mo"
+    fmus = [build_fmu(source, name), tmp_path / "plain.fmu"]
+    monkeypatch.setattr(archive, "streamline", lambda sources: None)
+    build_uncached(Model(source, name, []), fmus[1])
+    for file, waste in [(f"{name}.c", b"eqFunctions[id]"), ("util/division.h", b"!valid_number(res)")]:
+        assert [waste in zipfile.ZipFile(fmu).read(f"sources/{file}") for fmu in fmus] == [False, True]
+    for interface in ("ModelExchange", "CoSimulation"):
+        ours, plain = (
+            fmpy.simulate_fmu(fmu, stop_time=1, solver="Euler", fmi_type=interface).tolist() for fmu in fmus
+        )
+        assert ours == plain
 
 
 def test_fmu_names_no_folder_of_the_builder(write):
