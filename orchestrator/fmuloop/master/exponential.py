@@ -2,7 +2,8 @@
 
 With f the slope at the start and A the Jacobian, the states change by Φ(h) f, where Φ(h) is the integral
 of exp(A s) from 0 to h. Φ is kept for the longest step, its half, its quarter and so on; a step is made of
-those, and a Taylor series covers what is left.
+those, and a Taylor series covers what is left. The last place holds Φ for the longest step's inner point,
+which would otherwise take half of all the others, every time.
 """
 
 import math
@@ -10,7 +11,7 @@ import math
 import numpy as np
 
 from fmuloop.master.fmi import evaluate
-from fmuloop.master.layout import Fmu, Ladder, Solver
+from fmuloop.master.layout import INNER_RUNG, Fmu, Ladder, Solver
 from fmuloop.master.newton import update_jacobian
 from fmuloop.native.kernels import inlined, kernel
 from fmuloop.native.structs import Floats
@@ -85,8 +86,8 @@ def _build_ladder(fmu: Fmu) -> None:
     solver, ladder, count = fmu.solver, fmu.solver.ladder, len(fmu.solver.states)
     update_jacobian(fmu)
     fastest, step = _gather_jacobian(solver), ladder.longest_step
-    ladder.height, ladder.built_at = 1, fmu.time
-    while fastest * step > SERIES_REACH and (ladder.height + 1) * count * count <= len(ladder.rungs):
+    ladder.height, ladder.built_at, ladder.has_inner_rung = 1, fmu.time, False
+    while fastest * step > SERIES_REACH and ladder.height < INNER_RUNG:
         ladder.height += 1
         step /= 2
     for column in range(count):
@@ -105,22 +106,41 @@ def _build_ladder(fmu: Fmu) -> None:
             _rung_times(ladder, rung, ladder.term, target)
 
 
+@inlined
+def _climb(ladder: Ladder, rung: int, change: Floats) -> None:
+    _rung_times(ladder, rung, ladder.slope, ladder.term)
+    for index in range(len(change)):
+        change[index] += ladder.term[index]
+    _add_jacobian_times(ladder, 1.0, ladder.term, ladder.slope)
+
+
 @kernel
-def _respond(solver: Solver, step: float, slope: Floats, change: Floats) -> None:
+def _respond(solver: Solver, step: float, slope: Floats, accuracy: float, change: Floats) -> None:
     """change = Φ(step) slope."""
     ladder = solver.ladder
     for index in range(len(change)):
         change[index], ladder.slope[index] = 0.0, slope[index]
     length = ladder.longest_step
+    if ladder.has_inner_rung and abs(step - INNER_POINT * length) < 1e-6 * length:
+        _climb(ladder, INNER_RUNG, change)
+        step -= INNER_POINT * length
     for rung in range(ladder.height):
         if step > length * (1 - 1e-6):
-            _rung_times(ladder, rung, ladder.slope, ladder.term)
-            for index in range(len(change)):
-                change[index] += ladder.term[index]
-            _add_jacobian_times(ladder, 1.0, ladder.term, ladder.slope)
+            _climb(ladder, rung, change)
             step -= length
         length /= 2
-    _add_series(solver, step, SHARE_OF_TOLERANCE * solver.tolerance, change)
+    _add_series(solver, step, accuracy, change)
+
+
+@kernel
+def _build_inner_rung(solver: Solver) -> None:
+    ladder, unit, count = solver.ladder, solver.newton.base, len(solver.states)
+    for column in range(count):
+        for row in range(count):
+            unit[row] = 1.0 if row == column else 0.0
+        first = (INNER_RUNG * count + column) * count
+        _respond(solver, INNER_POINT * ladder.longest_step, unit, 0.0, ladder.rungs[first : first + count])
+    ladder.has_inner_rung = True
 
 
 @inlined
@@ -138,7 +158,8 @@ def _is_linear_up_to(fmu: Fmu, end: float, is_sampled: bool) -> bool:
     """Step to `end`, and see whether the plant's slope there is the one that was predicted."""
     solver, step, count = fmu.solver, end - fmu.time, len(fmu.solver.states)
     change, surprise, slopes = solver.newton.base, solver.errors, solver.slopes
-    _respond(solver, step, slopes, change)
+    accuracy = SHARE_OF_TOLERANCE * solver.tolerance
+    _respond(solver, step, slopes, accuracy, change)
     for index in range(count):
         solver.trial[index] = solver.states[index] + change[index]
     if not evaluate(fmu, end, solver.trial, slopes[count:], is_sampled):
@@ -148,7 +169,7 @@ def _is_linear_up_to(fmu: Fmu, end: float, is_sampled: bool) -> bool:
     _add_jacobian_times(solver.ladder, -1.0, change, surprise)
     if _is_negligible(solver, step, surprise):
         return True
-    _respond(solver, step, surprise, change)  # a fast mode makes little of a wrong slope
+    _respond(solver, step, surprise, accuracy, change)  # a fast mode makes little of a wrong slope
     return _is_negligible(solver, 1.0, change)
 
 
@@ -161,6 +182,8 @@ def attempt_exactly(fmu: Fmu, end: float, is_sampled: bool) -> bool:
             inner = fmu.time + INNER_POINT * (end - fmu.time)
             is_steady = ladder.ignores_time or _is_linear_up_to(fmu, inner, False)
             if is_steady and _is_linear_up_to(fmu, end, is_sampled):
+                if not (ladder.ignores_time or ladder.has_inner_rung):
+                    _build_inner_rung(solver)  # only now that the plant has proved linear
                 solver.window_work -= 1 + len(solver.states) // 50  # the algebra, in evaluations
                 return True
             if ladder.built_at == fmu.time:

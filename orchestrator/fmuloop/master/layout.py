@@ -7,6 +7,7 @@ import numpy as np
 from fmuloop.native.structs import Floats, Ints, Struct
 
 NEVER = 2**62
+INNER_RUNG = 40  # the last of a ladder
 
 
 class Number(IntEnum):
@@ -153,6 +154,7 @@ class Ladder(Struct):
     entry_count: int
     rungs: Floats
     height: int
+    has_inner_rung: bool
     built_at: float
     slope: Floats
     term: Floats

@@ -6,11 +6,11 @@ import numpy as np
 
 from fmuloop.description.experiment import DEFAULT_TOLERANCE
 from fmuloop.errors import InputError
-from fmuloop.master.layout import NEVER, Ladder, Newton, Solver
+from fmuloop.master.layout import INNER_RUNG, NEVER, Ladder, Newton, Solver
 from fmuloop.master.tableaus import new_methods
 
 MOST_STATES = 5000
-MOST_STATES_STEPPED_EXACTLY, MOST_RUNGS = 500, 40
+MOST_STATES_STEPPED_EXACTLY = 500
 FIRST_STEP = 1e-3  # of the sample time: a long first step could pass over a whole oscillation unnoticed
 # A state's error is judged against its own peak so far, but never against less than this share of its
 # nominal value. A nominal of 1 is only the default and says nothing of the state's size.
@@ -49,7 +49,7 @@ def make_solver(
         rows=np.empty(entries, np.int64),
         columns=np.empty(entries, np.int64),
         entries=np.empty(entries),
-        rungs=np.empty(entries * MOST_RUNGS),
+        rungs=np.empty(entries * (INNER_RUNG + 1)),
         **dict(zip(("slope", "term", "following"), np.zeros((3, count)), strict=True)),
     )
     newton = Newton(
