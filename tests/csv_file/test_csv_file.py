@@ -1,6 +1,8 @@
+from unittest.mock import patch
+
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fmuloop.errors import InputError
@@ -156,7 +158,7 @@ def test_a_missing_or_oversized_file_is_refused(tmp_path):
 
 
 def test_a_fault_deep_in_a_long_file_is_given_its_line(read):
-    rows = "".join(f"{row},{row % 7}\n" for row in range(120_000))
+    rows = "".join(f"{row}.0,{row % 7}\n" for row in range(120_000))
     assert np.array_equal(read("time,speed\n" + rows).values, np.arange(120_000) % 7)
     with pytest.raises(InputError, match="line 120002"):
         read("time,speed\n" + rows + "5,5\n")
@@ -172,3 +174,34 @@ def test_any_numbers_survive_any_dialect(tmp_path_factory, values, dialect, endi
     path = tmp_path_factory.mktemp("csv") / "cycle.csv"
     path.write_bytes(ending.join(dialect[0].join(row).replace(".", dialect[1]) for row in rows).encode())
     assert read_column(path, "speed").values.tolist() == values
+
+
+ODD_CELLS = ["", " 7 ", "+2E+00", "1,500", "1.500", "2,5", "2.5", "inf", "−1", '"3"', '"', "0x10", "1e999"]
+
+
+@given(
+    dialect=st.sampled_from([",.", ";.", ";,", "\t,", " ."]),
+    decimal=st.sampled_from([None, ".", ","]),
+    oddities=st.dictionaries(
+        st.tuples(st.integers(0, 11), st.integers(0, 3)), st.sampled_from([*ODD_CELLS, "\n"]), max_size=2
+    ),
+)
+@settings(max_examples=400)
+def test_a_long_file_is_read_as_a_short_one(tmp_path_factory, dialect, decimal, oddities):
+    rows = [[f"{row / 4}".replace(".", dialect[1]), "a", f"{row}e-1"] for row in range(12)]
+    for (row, column), cell in oddities.items():
+        rows[row][column : column + 1] = [cell]
+    path = tmp_path_factory.getbasetemp() / "long.csv"
+    path.write_text("".join(dialect[0].join(row) + "\n" for row in [["time", "note", "speed"], *rows]))
+
+    has_one_fault = len(oddities) < 2 and decimal is None and "\n" not in oddities.values()
+
+    def outcome():
+        try:
+            return np.array(read_column(path, "speed", decimal=decimal)[:2]).tolist()
+        except InputError as error:
+            return str(error) if has_one_fault else "refused"
+
+    cell_by_cell = outcome()
+    with patch.multiple(csv_file, ROWS_PER_CHUNK=2, CHARACTERS_PER_BLOCK=20):
+        assert outcome() == cell_by_cell

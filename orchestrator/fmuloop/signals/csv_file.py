@@ -4,8 +4,9 @@ Whatever has one reading is read; whatever has two, or a gap, is refused with it
 """
 
 import csv
+import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple, TextIO
@@ -19,7 +20,8 @@ from fmuloop.units import conversion, to_si
 MOST_BYTES = 500_000_000
 MOST_LINES_ABOVE_HEADER = 200
 LONGEST_HEADER = 100_000
-ROWS_PER_CHUNK = 50_000
+ROWS_PER_CHUNK = 5_000
+CHARACTERS_PER_BLOCK = 1_000_000
 SEPARATORS = ",;\t| "
 
 _TIME_HEADING = re.compile(
@@ -53,6 +55,10 @@ class _Header(NamedTuple):
     time: int
     value: int
 
+    @property
+    def width(self) -> int:
+        return max(index for index, heading in enumerate(self.headings) if heading) + 1
+
 
 class _Cells(NamedTuple):
     """Some rows' line numbers, and their cells in the time column and the value column."""
@@ -60,6 +66,7 @@ class _Cells(NamedTuple):
     lines: list[int]
     times: list[str]
     values: list[str]
+    last_line: int
 
 
 def read_column(
@@ -84,10 +91,9 @@ def read_column(
         # Numbers are ASCII in every code page, so a stray byte can spoil only a title or a heading.
         with path.open(encoding="utf-8-sig", errors="replace") as file:
             header = _find_header(file, column, time_column)
-            chunks = _chunks(file, header)
-            first = next(chunks)
+            first = next(_chunks(file, header, header.line))
             stated_time_units, stated_units = _take_units(header, first)
-            lines, times, values = _Numbers(header, decimal).read(chain([first], chunks))
+            lines, times, values = _Numbers(header, decimal).read(first, file)
         _check_order(lines, times)
         with located(f'the unit of "{header.headings[header.time]}" (time_unit sets it)'):
             seconds, _ = conversion(time_unit or _agreed(stated_time_units), "s")
@@ -176,26 +182,26 @@ def _is_title(file: TextIO, words: list[str]) -> bool:
     return len(below) != len([word for word in words if word]) or not re.match(r"[-+.]*\d", below[0])
 
 
-def _chunks(file: TextIO, header: _Header) -> Iterator[_Cells]:
-    reader = csv.reader(file, delimiter=header.separator, skipinitialspace=True, strict=True)
-    time, value = header.time, header.value
-    width = max(index for index, heading in enumerate(header.headings) if heading) + 1
+def _chunks(text: Iterable[str], header: _Header, lines_above: int) -> Iterator[_Cells]:
+    reader = csv.reader(text, delimiter=header.separator, skipinitialspace=True, strict=True)
+    time, value, width = header.time, header.value, header.width
     while True:
         start = reader.line_num
-        lines, times, values = cells = _Cells([], [], [])
+        lines: list[int] = []
+        times, values = [], []
         try:
             for row in islice(reader, ROWS_PER_CHUNK):
                 if len(row) != width or not row[time].strip():
                     if not "".join(row).strip():
                         continue
-                    row = _fitted(row, width, header, header.line + reader.line_num)
-                lines.append(header.line + reader.line_num)
+                    row = _fitted(row, width, header, lines_above + reader.line_num)
+                lines.append(lines_above + reader.line_num)
                 times.append(row[time])
                 values.append(row[value])
         except csv.Error as error:
-            line = lines[-1] if lines else header.line + start
+            line = lines[-1] if lines else lines_above + start
             raise InputError(f"after line {line}: a quotation mark is out of place ({error}).") from None
-        yield cells
+        yield _Cells(lines, times, values, lines_above + reader.line_num)
         if reader.line_num == start:
             return
 
@@ -251,25 +257,56 @@ class _Numbers:
         self.first_use: dict[str, str] = {}
         self.certain = {"."} if header.separator == "," else set()
 
-    def read(self, chunks: Iterator[_Cells]) -> NDArray[np.float64]:
+    def read(self, first: _Cells, rest: TextIO) -> NDArray[np.float64]:
         """Three rows: line numbers, times and values."""
-        time, value = self.header.time, self.header.value
-        table = np.hstack(
-            [
-                np.array(
-                    [lines, self._parse(times, lines, time), self._parse(values, lines, value)], np.float64
-                )
-                for lines, times, values in chunks
-            ]
-        )
+        tables, line = [self._from_cells(first)], first.last_line
+        while block := rest.read(CHARACTERS_PER_BLOCK) + rest.readline():
+            if (plain := self._from_plain_text(block, line)) is None:
+                tables += map(self._from_cells, _chunks(chain(io.StringIO(block), rest), self.header, line))
+            else:
+                tables.append(plain)
+                line += plain.shape[1]
+        table = np.hstack(tables)
         if not table.size:
             raise InputError(f"there are no rows below the header on line {self.header.line}.")
         if len(self.first_use) > 1 or set(self.first_use) - self.certain:
+            uses = " and ".join(sorted(self.first_use.values()))
             raise InputError(
-                f"{' and '.join(self.first_use.values())}: the mark could separate decimals or thousands. "
-                'Set decimal = "." or decimal = ",".'
+                f'{uses}: the mark could separate decimals or thousands. Set decimal = "." or decimal = ",".'
             )
         return table
+
+    def _from_cells(self, cells: _Cells) -> NDArray[np.float64]:
+        times = self._parse(cells.times, cells.lines, self.header.time)
+        values = self._parse(cells.values, cells.lines, self.header.value)
+        return np.array([cells.lines, times, values], np.float64)
+
+    def _from_plain_text(self, block: str, lines_above: int) -> NDArray[np.float64] | None:
+        """Ten times faster, for whole rows of numbers once the decimal mark is beyond doubt."""
+        import pyarrow.csv
+
+        header, marks = self.header, set(self.decimal or self.certain.intersection(self.first_use))
+        if len(marks) != 1 or header.separator in (" ", *marks) or '"' in block or "\ufeff" in block:
+            return None
+        wanted = [str(header.time), str(header.value)]
+        try:
+            table = pyarrow.csv.read_csv(
+                pyarrow.py_buffer(block.encode()),
+                pyarrow.csv.ReadOptions(column_names=list(map(str, range(header.width))), use_threads=False),
+                pyarrow.csv.ParseOptions(delimiter=header.separator, ignore_empty_lines=False),
+                pyarrow.csv.ConvertOptions(
+                    column_types=dict.fromkeys(wanted, pyarrow.float64()),
+                    include_columns=wanted,
+                    null_values=[],
+                    decimal_point=marks.pop(),
+                ),
+            )
+        except pyarrow.ArrowInvalid:
+            return None
+        # Arrow's own `to_numpy` would import pandas.
+        columns = [np.from_dlpack(column.combine_chunks()) for column in table.columns]
+        rows = np.array([lines_above + 1 + np.arange(len(table)), *columns])
+        return rows if np.isfinite(rows).all() else None
 
     def _parse(self, cells: list[str], lines: list[int], column: int) -> NDArray[np.float64]:
         if not cells:
