@@ -22,6 +22,7 @@ from fmuloop.toolchain.build import build_fmu, build_uncached
 from fmuloop.toolchain.scripting import quote, run_calls
 from fmuloop.toolchain.translate import Model
 
+MODELS = Path(__file__).parents[1] / "models"
 LAG = """model Lag
   output Real x(start=0, fixed=true, min=-1);
   Real y(start=2, fixed=true);
@@ -53,6 +54,18 @@ def test_co_simulation_follows_a_lag_far_shorter_than_its_step(lag, final):
     assert row["x"] == pytest.approx(1 - math.exp(-5), abs=1e-4)
 
 
+def test_co_simulation_survives_time_events_on_its_communication_points(final):
+    fmu = build_fmu(MODELS / "Events.mo", "Events")
+    row = final(fmu, fmi_type="CoSimulation", stop_time=0.10005, output_interval=1e-3)
+    assert row["ticks"] == 1 + math.floor(row["time"] / 1e-4 + 1e-6)
+
+
+def test_co_simulation_takes_as_many_steps_as_a_long_one_needs(final):
+    fmu = build_fmu(MODELS / "Smooth.mo", "Smooth")
+    row = final(fmu, fmi_type="CoSimulation", output_interval=1, start_values={"omega": 1000})
+    assert row["forced"] == pytest.approx(math.sin(1000), abs=1e-2)
+
+
 def test_mirrored_sums_are_not_taken_for_one_another(lag, final):
     row = final(lag, fmi_type="ModelExchange")
     assert (row["b"], row["c"]) == pytest.approx((1.1, -2.1), abs=1e-4)
@@ -60,9 +73,9 @@ def test_mirrored_sums_are_not_taken_for_one_another(lag, final):
 
 @pytest.mark.parametrize("name", ["Smooth", "Events"])
 def test_streamlining_changes_the_code_but_no_bit_of_a_result(name, tmp_path, monkeypatch):
-    source = Path(__file__).parents[1] / "models" / f"{name}.mo"
+    source = MODELS / f"{name}.mo"
     fmus = [build_fmu(source, name), tmp_path / "plain.fmu"]
-    monkeypatch.setattr(archive, "streamline", lambda sources: None)
+    monkeypatch.setattr(archive, "streamline", lambda *_: None)
     build_uncached(Model(source, name, []), fmus[1])
     for file, waste in [(f"{name}.c", b"eqFunctions[id]"), ("util/division.h", b"!valid_number(res)")]:
         assert [waste in zipfile.ZipFile(fmu).read(f"sources/{file}") for fmu in fmus] == [False, True]

@@ -22,21 +22,15 @@ from fmuloop.fmu.variables import Variable
 from fmuloop.system.fmu_component import FmuComponent
 from fmuloop.system.plants import Pwm
 from fmuloop.toolchain import library
+from fmuloop.toolchain.archive import CVODE_STEP, FMI_LAYER
 from fmuloop.toolchain.binary import Externals, compile_binary, find_gcc
 from fmuloop.toolchain.openmodelica import require_omc
 
-_FMI_LAYER = "sources/fmi-export/fmu2_model_interface.c"
-# There, this follows the loading of the start values, in instantiation and in reset.
+# In the FMI layer, this follows the loading of the start values, in instantiation and in reset.
 _AFTER_START_VALUES = "comp->fmuData->callback->read_input_fmu(comp->fmuData->modelData);"
-# Its CVODE ignores an importer's tolerance, carries its history across the jumps of held inputs, gives up
-# after 1,000 steps, and fails on a step as short as rounding.
+# Its CVODE ignores an importer's tolerance, and carries its history across the jumps of held inputs.
 CVODE_TOLERANCE = 1e-9
-_CVODE_STEP = "flag = cvode_solver_fmi_step("
-_BEFORE_CVODE_STEP = """if (tNext - comp->fmuData->localData[0]->timeValue <= 1e-14 * fabs(tNext)) break;
-        comp->solverInfo->didEventStep = 1; /* restarts it */
-        CVodeSetMaxNumSteps(((CVODE_SOLVER *)comp->solverInfo->solverData)->cvode_mem, 10000000);
-        CVodeSetMinStep(((CVODE_SOLVER *)comp->solverInfo->solverData)->cvode_mem, 0);
-        """
+_RESTART_CVODE = "comp->solverInfo->didEventStep = 1;\n        "
 
 Values = Mapping[Variable, list[Any]]
 
@@ -70,7 +64,7 @@ def export_plant(plant: FmuComponent, path: Path, values: Values, timing: Mappin
 
 def _can_rebuild(plant: FmuComponent) -> bool:
     """Only what fmuloop built itself, with the OpenModelica and the compiler that are here."""
-    layer = plant.model.directory / _FMI_LAYER
+    layer = plant.model.directory / FMI_LAYER
     if not (
         plant.choice.path.is_relative_to(cache_root() / "fmus")
         and layer.is_file()
@@ -125,10 +119,10 @@ def _rebuild(model: FmuModel, changed: Values, folder: Path, key: str) -> None:
         for variable, (value,) in changed.items():
             typed = next(elements[variable.name].iterchildren(etree.Element))
             typed.set("start", xml_text(bool(value) if variable.accessor == "Boolean" else value))
-    for file in (unpacked / _FMI_LAYER, *sources.glob(f"{identifier}*.[ch]")):
+    for file in (unpacked / FMI_LAYER, *sources.glob(f"{identifier}*.[ch]")):
         code = file.read_text(encoding="latin-1").replace(model.description.guid, guid)
         code = code.replace(_AFTER_START_VALUES, _AFTER_START_VALUES + _settings(changed))
-        code = code.replace(_CVODE_STEP, _BEFORE_CVODE_STEP + _CVODE_STEP)
+        code = code.replace(CVODE_STEP, _RESTART_CVODE + CVODE_STEP)
         code = re.sub(r"(simulationInfo->tolerance = )[\d.e-]+;", rf"\g<1>{CVODE_TOLERANCE};", code)
         file.write_text(code, encoding="latin-1")
     recipe = (sources / "CMakeLists.txt").read_text(encoding="utf-8")

@@ -11,6 +11,12 @@ from fmuloop.toolchain.dependencies import roots_of
 from fmuloop.toolchain.streamline import streamline
 from fmuloop.toolchain.translate import Translation
 
+FMI_LAYER = "sources/fmi-export/fmu2_model_interface.c"
+CVODE_STEP = "flag = cvode_solver_fmi_step("
+_BEFORE_CVODE_STEP = """if (tNext - comp->fmuData->localData[0]->timeValue <= 1e-14 * fabs(tNext)) break;
+        CVodeSetMaxNumSteps(((CVODE_SOLVER *)comp->solverInfo->solverData)->cvode_mem, 10000000);
+        CVodeSetMinStep(((CVODE_SOLVER *)comp->solverInfo->solverData)->cvode_mem, 0);
+        """
 _NEED_STEP_NOTICE = (
     b"nZeroCrossings",
     b"nSamples",
@@ -38,7 +44,8 @@ def finish(translation: Translation, target: Path, home: Path, gcc: str | None) 
     _waive_step_notice(unpacked, identifier)
     _declare_integer_bounds(unpacked, identifier)
     if gcc:
-        streamline(unpacked / "sources")
+        _keep_cvode_going(unpacked / FMI_LAYER)
+        streamline(unpacked / "sources", unpacked / FMI_LAYER)
         compile_binary(unpacked, identifier, externals, gcc)
     pack(unpacked, target)
 
@@ -79,6 +86,13 @@ def _waive_step_notice(unpacked: Path, identifier: str) -> None:
         description = unpacked / "modelDescription.xml"
         flag = b'completedIntegratorStepNotNeeded="%s"'
         description.write_bytes(description.read_bytes().replace(flag % b"false", flag % b"true"))
+
+
+def _keep_cvode_going(layer: Path) -> None:
+    """It would give up after 1,000 steps, and on a time event within rounding of a communication point."""
+    if layer.is_file():
+        code = layer.read_text(encoding="latin-1").replace(CVODE_STEP, _BEFORE_CVODE_STEP + CVODE_STEP)
+        layer.write_text(code, encoding="latin-1")
 
 
 def _declare_integer_bounds(unpacked: Path, identifier: str) -> None:

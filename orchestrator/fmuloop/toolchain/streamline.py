@@ -25,8 +25,8 @@ _PLAIN_LOOP = b"""if (comp->state == model_state_me_continuous_time_mode
   } else \\g<0>"""
 
 
-def streamline(sources: Path) -> None:
-    layer, division = sources / "fmi-export" / "fmu2_model_interface.c", sources / "util" / "division.h"
+def streamline(sources: Path, layer: Path) -> None:
+    division = sources / "util" / "division.h"
     code = {file: file.read_bytes() for file in sources.glob("*.[ch]")}
     has_whole_arrays = any(b"dimension" in code[file] for file in code if file.name.endswith("_init_fmu.c"))
     for file, text in code.items():
