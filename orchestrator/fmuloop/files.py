@@ -1,5 +1,6 @@
 """Where fmuloop keeps things, and how it writes them so that no reader ever sees half a file."""
 
+import errno
 import hashlib
 import os
 import shutil
@@ -42,6 +43,10 @@ def replacing(target: Path) -> Iterator[Path]:
     try:
         yield draft
         draft.replace(target)
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            error.filename = str(target)  # it would name nothing, or the source of a copy
+        raise
     finally:
         _remove(draft)
 

@@ -1,5 +1,7 @@
+import errno
 import math
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -8,6 +10,7 @@ import uuid
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import fmpy
 import pytest
@@ -15,7 +18,7 @@ from fmpy.validation import validate_fmu
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fmuloop.errors import InputError
+from fmuloop.errors import InputError, RunError
 from fmuloop.files import cache_root
 from fmuloop.toolchain import archive
 from fmuloop.toolchain.build import build_fmu, build_uncached
@@ -214,6 +217,26 @@ def test_killed_and_concurrent_builds_leave_one_whole_fmu(write, tmp_path, cli, 
     # Each build gets a new GUID, so equal bytes mean that only one of them built.
     assert (tmp_path / "a.fmu").read_bytes() == (tmp_path / "b.fmu").read_bytes()
     assert final(tmp_path / "a.fmu", fmi_type="ModelExchange")["x"] == pytest.approx(1, abs=1e-4)
+
+
+def test_a_full_disk_is_named_and_leaves_nothing_in_the_cache(write, monkeypatch, final):
+    source = write("Lag.mo", f"// {uuid.uuid4()}\n{LAG}")
+    with monkeypatch.context() as patch:
+        patch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=10**6))
+        with pytest.raises(RunError, match=r"MB free in .* set TMPDIR"):
+            build_fmu(source, "Lag")
+
+    def copy_half(built, draft):
+        draft.write_bytes(built.read_bytes()[:1000])
+        raise OSError(errno.ENOSPC, "No space left on device", built)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(shutil, "copyfile", copy_half)
+        with pytest.raises(OSError, match="No space") as failure:
+            build_fmu(source, "Lag")
+    assert list(Path(failure.value.filename).parent.iterdir()) == []
+    assert build_fmu(source, "Lag") == Path(failure.value.filename)
+    assert final(failure.value.filename)["x"] == pytest.approx(1, abs=1e-4)
 
 
 def test_a_model_saved_as_utf_16_is_refused_with_the_cause(tmp_path):

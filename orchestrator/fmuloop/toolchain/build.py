@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from fmuloop.errors import InputError, located
+from fmuloop.errors import InputError, RunError, located
 from fmuloop.files import MODELICA_LIBRARY, cache_root, digest, file_digest, replacing
 from fmuloop.progress import progress_bar
 from fmuloop.toolchain.dependencies import changed_between, files_of, fingerprint
@@ -22,6 +22,7 @@ _IDENTIFIER = r"[A-Za-z_][A-Za-z0-9_]*"
 _CLASS_NAME = re.compile(rf"{_IDENTIFIER}(\.{_IDENTIFIER})*")
 _LIBRARY_NAME = re.compile(rf"({_IDENTIFIER})(?: (\d[\w.+-]*))?")
 MOST_ATTEMPTS = 3
+LEAST_FREE_MEGABYTES = 50  # omc reports a full disk as a fault of its own
 # The modules that decide what a built FMU holds.
 _RECIPE = ("translate.py", "binary.py", "archive.py", "streamline.py")
 
@@ -158,4 +159,9 @@ def build_uncached(model: Model, target: Path, session: Session | None = None) -
 @contextmanager
 def _scratch_folder() -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix="fmuloop-") as name:
+        if shutil.disk_usage(name).free < LEAST_FREE_MEGABYTES * 10**6:
+            raise RunError(
+                f"A build needs {LEAST_FREE_MEGABYTES} MB free in {tempfile.gettempdir()}. Make room there, "
+                "or set TMPDIR to another folder."
+            )
         yield Path(name)
