@@ -5,6 +5,8 @@ from typing import Any
 
 import llvmlite.binding as llvm
 from llvmlite import ir
+from numba.core.codegen import JITCodeLibrary
+from numba.core.registry import cpu_target
 
 from fmuloop.native.loader import ENTRY, IMPORTS_MARK, target_machine
 
@@ -13,6 +15,17 @@ _RUNTIME = Path(__file__).with_name("runtime.ll")
 
 class NotRelocatableError(Exception):
     """The code holds an address that means nothing in another process, so it cannot be kept."""
+
+
+class Library(JITCodeLibrary):  # type: ignore[misc]
+    """Gathers compiled functions for `emit_entry`, without making machine code that nothing would call."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(cpu_target.target_context.codegen(), name)
+
+    def _finalize_final_module(self) -> None:
+        self._finalize_dynamic_globals()
+        self._finalized = True
 
 
 def emit_entry(compiled: Any, *, generic_cpu: bool) -> bytes:

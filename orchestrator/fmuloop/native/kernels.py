@@ -14,14 +14,14 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
-from fmuloop.native.compiler import emit_entry
+from fmuloop.native.compiler import Library, emit_entry
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 @functools.cache
-def _library() -> Any:
-    return cpu_target.target_context.codegen().create_library("kernels")
+def _library() -> Library:
+    return Library("kernels")
 
 
 @functools.cache

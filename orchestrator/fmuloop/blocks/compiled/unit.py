@@ -27,7 +27,7 @@ from fmuloop.blocks.compiled.values import CLOSE, OPEN, Known, Operation, Plan, 
 from fmuloop.blocks.dependencies import LITERALS
 from fmuloop.blocks.layout import HEADER_BYTES, Constant, Form, Record
 from fmuloop.blocks.tracebacks import NotCompilableError, is_installed, is_ours, quote
-from fmuloop.native.compiler import NotRelocatableError, emit_entry
+from fmuloop.native.compiler import Library, NotRelocatableError, emit_entry
 from fmuloop.native.loader import imported_symbols
 
 Planner = Callable[[list[Any], dict[str, Any]], Plan]
@@ -92,7 +92,7 @@ class _Pipeline(compiler.CompilerBase):  # type: ignore[misc]
 class Unit:
     def __init__(self, names: Collection[str]) -> None:
         self._names = names
-        self._library = cpu_target.target_context.codegen().create_library("block")
+        self._library = Library("block")
         self._library.unit = self  # how our passes, which Numba creates, reach it
         self._compiled: dict[tuple[FunctionType, tuple[Any, ...]], Any] = {}
         self.references: list[tuple[Any, list[Callable[[], str]]]] = []
