@@ -1,7 +1,6 @@
 """What the `run` command costs: warm, after an edit, with a new parameter, and on ten million samples."""
 
 import itertools
-import os
 import shutil
 import subprocess
 import sys
@@ -13,16 +12,22 @@ import fmuloop_controllers
 
 ROUNDS = 5
 RUN = ["-m", "fmuloop", "run", "pmsm_foc", "--no-report"]
+# A process starts with its parent's peak memory, so a small one stands between.
+LAUNCHER = """
+import os, sys, time
+start = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawn(sys.executable, [sys.executable, *sys.argv[1:]], os.environ), 0)
+print(f"\\n{status} {time.perf_counter() - start} {usage.ru_maxrss * 1024 / 1e6}")
+"""
 
 
 def cost(*arguments: str, cwd: Path | None = None) -> tuple[float, float]:
     """The seconds that `python arguments` takes, and the peak memory in MB of its largest process."""
-    start = time.perf_counter()
-    process = subprocess.Popen([sys.executable, *arguments], cwd=cwd, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
+    said = subprocess.check_output([sys.executable, "-S", "-c", LAUNCHER, *arguments], cwd=cwd)
+    status, seconds, memory = map(float, said.split()[-3:])
     if status:
-        raise SystemExit(f"python {' '.join(arguments)} failed")
-    return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e6
+        raise SystemExit(f"python {' '.join(arguments)} failed:\n{said.decode()}")
+    return seconds, memory
 
 
 def main() -> None:
