@@ -49,3 +49,11 @@ def suggest(name: str, choices: Iterable[str]) -> str:
         return "There are none to choose from."
     more = len(names) - MOST_CHOICES_LISTED
     return f"Choose from: {', '.join(names[:MOST_CHOICES_LISTED])}{f' and {more} more' if more > 0 else ''}."
+
+
+def require_readable(name: str) -> None:
+    """Python stands in for the bytes of a name that it cannot decode, and no file format can hold those."""
+    if any("\udc80" <= character <= "\udcff" for character in name):
+        raise InputError(
+            f"{name}: this name is not in the locale's encoding. Rename it, or use a UTF-8 locale."
+        )

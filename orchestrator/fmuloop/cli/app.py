@@ -4,7 +4,7 @@ import os
 import sys
 
 from fmuloop import keyboard
-from fmuloop.errors import INTERRUPTED, FmuloopError
+from fmuloop.errors import INTERRUPTED, FmuloopError, require_readable
 
 
 def _run_command() -> None:
@@ -23,11 +23,14 @@ def _run_command() -> None:
     for file in sorted((PACKAGE / "cli" / "commands").glob("[a-z]*.py")):
         module = importlib.import_module(f"fmuloop.cli.commands.{file.stem}")
         app.command(file.stem.rstrip("_"))(getattr(module, file.stem))
+    for argument in sys.argv[1:]:
+        require_readable(argument)
     app(prog_name="fmuloop")
 
 
 def main() -> None:
     keyboard.remember_presses()
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]  # not all terminals have °
     try:
         _run_command()
     except BaseException as error:

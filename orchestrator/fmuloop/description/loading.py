@@ -8,7 +8,7 @@ from typing import Any
 
 from fmuloop.description.experiment import FORMAT_VERSION
 from fmuloop.description.overrides import Document, overridden
-from fmuloop.errors import InputError, located, suggest
+from fmuloop.errors import InputError, located, require_readable, suggest
 from fmuloop.files import STUDIES
 
 MOST_BYTES = 20_000_000
@@ -30,6 +30,7 @@ def find_experiment(name: str | Path) -> Path:
     if path.is_file() or any(
         (path / top).is_file() for top in ("modelDescription.xml", "SystemStructure.ssd")
     ):
+        require_readable(str(path.resolve()))
         return path
     shipped = shipped_experiments()
     if str(name) in shipped:
