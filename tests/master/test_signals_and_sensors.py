@@ -47,7 +47,7 @@ def test_a_sine_that_would_alias_is_refused():
 
 def test_noise_is_white_gaussian_and_seeded():
     noise = sampled({"noise": {"std": 3, "seed": 1}}, 50).to_numpy()
-    assert stats.kstest(noise, "norm", args=(0, 3)).pvalue > 0.01
+    assert stats.kstest(noise / 3, "norm").pvalue > 0.01
     assert np.array_equal(noise[:1001], sampled({"noise": {"std": 3, "seed": 1}}))
     for other in (np.roll(noise, 1), sampled({"noise": {"std": 3, "seed": 2}}, 50)):
         assert abs(np.corrcoef(noise, other)[0, 1]) < 4 / math.sqrt(len(noise))

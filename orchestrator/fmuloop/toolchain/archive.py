@@ -13,7 +13,7 @@ from fmuloop.toolchain.translate import Translation
 
 FMI_LAYER = "sources/fmi-export/fmu2_model_interface.c"
 CVODE_STEP = "flag = cvode_solver_fmi_step("
-_BEFORE_CVODE_STEP = """if (tNext - comp->fmuData->localData[0]->timeValue <= 1e-14 * fabs(tNext)) break;
+_BEFORE_CVODE_STEP = b"""if (tNext - comp->fmuData->localData[0]->timeValue <= 1e-14 * fabs(tNext)) break;
         CVodeSetMaxNumSteps(((CVODE_SOLVER *)comp->solverInfo->solverData)->cvode_mem, 10000000);
         CVodeSetMinStep(((CVODE_SOLVER *)comp->solverInfo->solverData)->cvode_mem, 0);
         """
@@ -91,8 +91,8 @@ def _waive_step_notice(unpacked: Path, identifier: str) -> None:
 def _keep_cvode_going(layer: Path) -> None:
     """It would give up after 1,000 steps, and on a time event within rounding of a communication point."""
     if layer.is_file():
-        code = layer.read_text(encoding="latin-1").replace(CVODE_STEP, _BEFORE_CVODE_STEP + CVODE_STEP)
-        layer.write_text(code, encoding="latin-1")
+        step = CVODE_STEP.encode()
+        layer.write_bytes(layer.read_bytes().replace(step, _BEFORE_CVODE_STEP + step))
 
 
 def _declare_integer_bounds(unpacked: Path, identifier: str) -> None:
