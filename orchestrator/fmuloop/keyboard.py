@@ -23,6 +23,12 @@ def was_pressed() -> bool:
     return _was_pressed
 
 
+def heed_earlier_press() -> None:
+    """Before long work, in case a library swallowed the exception."""
+    if _was_pressed:
+        raise KeyboardInterrupt
+
+
 @contextmanager
 def _replacing_handler(handler: Callable[[], None]) -> Iterator[None]:
     earlier = signal.getsignal(signal.SIGINT)
@@ -40,8 +46,7 @@ def _replacing_handler(handler: Callable[[], None]) -> Iterator[None]:
 @contextmanager
 def handled_by(handler: Callable[[], None]) -> Iterator[None]:
     """Round long work that stops in its own way. It does not begin if Ctrl-C has been pressed already."""
-    if _was_pressed:
-        raise KeyboardInterrupt
+    heed_earlier_press()
     with _replacing_handler(handler):
         yield
 

@@ -7,10 +7,13 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 
+from fmuloop.keyboard import heed_earlier_press
+
 
 @contextmanager
 def progress_bar(description: str, total: float | None = None) -> Iterator[Callable[[float], None]]:
     """Yield a function that takes the amount done so far. With no total, the bar only shows life."""
+    heed_earlier_press()
     if not sys.stderr.isatty() or multiprocessing.parent_process() is not None:
         yield lambda done: None
         return
@@ -34,6 +37,7 @@ def progress_bar(description: str, total: float | None = None) -> Iterator[Calla
 
 def in_thread(work: Callable[[], object]) -> None:
     """For work that would put Ctrl-C off, or swallow it, as LLVM does. After Ctrl-C it goes on unwatched."""
+    heed_earlier_press()
     outcome = Future[object]()
 
     def run() -> None:

@@ -126,6 +126,25 @@ def press_soon():
     threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
 
 
+@pytest.mark.parametrize("command", ["export pmsm_foc --controller foc", "build Lag.mo --class Lag"])
+def test_a_swallowed_press_stops_a_build_before_it_begins(tmp_path, command):
+    (tmp_path / "Lag.mo").write_text(f"// {tmp_path}\nmodel Lag Real x; equation der(x) = 1; end Lag;")
+    program = f"""
+import contextlib, signal, sys
+from fmuloop.cli import app
+
+def swallow_then_run(run=app._run_command):
+    with contextlib.suppress(KeyboardInterrupt):
+        signal.raise_signal(signal.SIGINT)
+    run()
+
+sys.argv[1:], app._run_command = {[*command.split(), "--out=made.fmu"]}, swallow_then_run
+app.main()
+"""
+    assert subprocess.run([sys.executable, "-c", program], cwd=tmp_path).returncode == 130
+    assert not (tmp_path / "made.fmu").exists()
+
+
 def test_it_reaches_into_a_sample_of_a_billion_pwm_periods():
     switched = plant(options={"modulator": {"duty": "u"}}, pwm_frequency=1e6)
     with driven(switched, 2000, 1000, inputs={"duty": 0.4}).start() as run:

@@ -84,6 +84,6 @@ def _disassemble(code: CodeType, filename: str) -> _Effects:
             # From Python 3.13, one instruction can store a variable and then store or load another.
             for name in (value,) if isinstance(value, str) else value[: operation.count("STORE")]:
                 variables.setdefault(name, place)
-        elif operation == "RETURN_VALUE" and (before.opname, before.argval) != ("LOAD_CONST", None):
+        elif operation == "RETURN_VALUE" and not ("CONST" in before.opname and before.argval is None):
             returns = returns or place
     return _Effects(attributes, variables, returns)

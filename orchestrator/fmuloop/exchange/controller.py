@@ -17,6 +17,7 @@ from fmuloop.errors import InputError, RunError
 from fmuloop.exchange.controller_check import check_against_block
 from fmuloop.exchange.controller_model import ControllerModel
 from fmuloop.files import pack
+from fmuloop.keyboard import heed_earlier_press
 
 LONGEST_DELAY = 100_000
 
@@ -43,6 +44,7 @@ def export_controller(
         )
     if platform.system() != "Linux":
         raise RunError("fmuloop exports controllers only on Linux, and the FMU runs only there.")
+    heed_earlier_press()
     program = BlockProgram(block_class, parameters, name=name, sample_time=sample_time, engine="compiled")
     code = program.standalone_code()
     model = ControllerModel(program, float(sample_time), delay, fmi_version, code)

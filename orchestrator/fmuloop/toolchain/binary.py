@@ -17,6 +17,7 @@ from pathlib import Path
 
 from fmuloop.errors import InputError
 from fmuloop.files import cached, digest
+from fmuloop.keyboard import heed_earlier_press
 
 DEFINITIONS = (
     "-DNDEBUG",
@@ -153,6 +154,7 @@ def _compile(gcc: str, sources: Path, flags: Mapping[Path, Sequence[str]], objec
 
 
 def _run(command: Iterable[str | Path], folder: Path) -> str:
+    heed_earlier_press()
     finished = subprocess.run(list(command), cwd=folder, capture_output=True, text=True, errors="replace")
     if finished.returncode:
         raise InputError(f"its C code does not compile:\n{finished.stderr.strip()}")
