@@ -19,7 +19,7 @@ ROD = """
 model Rod
   parameter Real rate = 100;
   input Real heat(start=0);
-  output Real tip = T[{n}];
+  output Real probe = T[2];
   Real T[{n}](each start=0, each fixed=true);
 equation
   der(T[1]) = rate*(heat - 2*T[1] + T[2]);
@@ -60,7 +60,7 @@ def chain(kind: str, parts: list[dict], inlet: str, outlet: str) -> dict:
 def rods(folder: Path, states: int, rate: float = 100, count: int = 1) -> dict:
     (folder / "Rod.mo").write_text(ROD.format(n=states))
     rod = {"modelica": "Rod.mo", "class_name": "Rod", "parameters": {"rate": rate}}
-    return chain("plants", [rod] * count, "heat", "tip")
+    return chain("plants", [rod] * count, "heat", "probe")
 
 
 def banks(folder: Path, count: int, size: int = 1) -> dict:
