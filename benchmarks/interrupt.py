@@ -67,7 +67,7 @@ JOBS = {
     ),
     "`run`, compiling the master loop": Job(f"run {LONG}", (1, 3, 5, 6, 7, 8, 9, 10, 11), "native"),
     "`build`": Job("build", (0.5, 1, 2, 3, 4, 6), "fmus builds runtime"),
-    "`export`": Job("export vsg_parallel --out all.ssp", (0.5, 1, 2, 3, 4), "exported"),
+    "`export`": Job("export vsg_parallel --out all.ssp", (0.5, 1, 2, 3, 4), "exported linked"),
     "`compare`": Job(f"compare {LONG}"),
     "`sweep`": Job("sweep pmsm_foc --out out --vary plants.motor.parameters.J=1e-3:2e-3:50000"),
     "`tune`": Job("tune pmsm_foc --vary plants.motor.parameters.J=1e-3:2e-3 --cost overshoot --budget 99999"),

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from fmuloop.blocks.program import BlockProgram
 from fmuloop.errors import InputError, RunError
 from fmuloop.exchange.controller_check import check_against_block
 from fmuloop.exchange.controller_model import ControllerModel
-from fmuloop.files import pack
+from fmuloop.files import cached, digest, pack
 from fmuloop.keyboard import heed_earlier_press
 
 LONGEST_DELAY = 100_000
@@ -53,7 +54,9 @@ def export_controller(
         system = fmpy.platform if fmi_version == 2 else fmpy.platform_tuple
         binary = unpacked / "binaries" / system / f"{model.identifier}.so"
         binary.parent.mkdir(parents=True)
-        _link(model, code, Path(scratch), binary)
+        recipe = map(Path.read_bytes, [Path(__file__), *sorted(_SHELL.glob("*.c"))])
+        key = digest(model.header(), code, str(fmi_version), *recipe)
+        shutil.copy(cached("linked", key, partial(_link, model, code, Path(scratch))), binary)
         (unpacked / "modelDescription.xml").write_bytes(model.xml())
         check_against_block(unpacked, model, program)
         pack(unpacked, Path(path))
