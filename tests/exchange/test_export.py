@@ -281,3 +281,18 @@ def test_what_cannot_be_exported_is_refused_and_nothing_is_written(tmp_path, out
     with pytest.raises(InputError, match=message):
         export(experiment, tmp_path / out, **choice)
     assert list(tmp_path.iterdir()) == [fmu]
+
+
+def test_plants_of_one_model_keep_their_own_parameters(tmp_path):
+    motors = {
+        f"m{volts}": {"model": "dc_machine", "parameters": {"Udc": volts, "K": 2, "B": 0}}
+        for volts in (100, 200)
+    }
+    connections = {f"{name}.duty": "duty" for name in motors}
+    pair = Experiment(
+        stop_time=2, sample_time=1e-3, plants=motors, signals={"duty": 0.75}, connections=connections
+    )
+    export(pair, ssp := tmp_path / "pair.ssp")
+    last = Experiment.load(ssp).run().signals.iloc[-1]
+    # With no load, the back-EMF K w settles at Udc (2 duty - 1).
+    assert [last["m100.speed"], last["m200.speed"]] == pytest.approx([25, 50], rel=1e-4)

@@ -3,6 +3,7 @@
 import functools
 import math
 import re
+import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -24,6 +25,7 @@ from fmuloop.system.component import Component, Terminal
 from fmuloop.system.controllers import INNER_DELAY, BlockComponent
 from fmuloop.system.fmu_component import FmuComponent
 from fmuloop.system.plan import Plan
+from fmuloop.system.plants import FmuChoice
 from fmuloop.system.sources import SignalComponent
 from fmuloop.system.timebase import common_tick, exact
 
@@ -49,6 +51,7 @@ class _Package:
         self._tick = functools.reduce(common_tick, periods, exact(plan.sample_time))
         self.step = self._step_for_modulators()
         self._part_of: dict[Component, Part] = {}
+        self._packed: list[tuple[FmuChoice, Path]] = []
         self._legs: dict[Terminal, Part] = {}
         self._signals: dict[tuple[Component, type], Part] = {}
         for each in components:
@@ -121,7 +124,13 @@ class _Package:
                 "SSP has no way to delay an FMU's outputs. Put the delay inside it, or remove it."
             )
         file = self._file(fmu.name)
-        export_plant(fmu, file, {}, {})
+        # Parameters travel beside the FMU, so plants that differ only in those are packed once.
+        kind = replace(fmu.choice, parameters={}, ignored=[])
+        if twin := next((packed for other, packed in self._packed if other == kind), None):
+            shutil.copyfile(twin, file)
+        else:
+            export_plant(fmu, file, {}, {})
+            self._packed.append((kind, file))
         step = step if step and exact(step) != self.step else None
         part = self._part_of[fmu] = self._add(fmu.name, file, interface=fmu.choice.interface, step=step)
         part.values = {part.model.variables[each.name]: value for each, value in values.items()}
