@@ -1,6 +1,7 @@
 """What the `run` command costs: warm, after an edit, with a new parameter, and on ten million samples."""
 
 import itertools
+import os
 import shutil
 import subprocess
 import sys
@@ -26,7 +27,7 @@ def cost(*arguments: str, cwd: Path | None = None) -> tuple[float, float]:
     said = subprocess.check_output([sys.executable, "-S", "-c", LAUNCHER, *arguments], cwd=cwd)
     status, seconds, memory = map(float, said.split()[-3:])
     if status:
-        raise SystemExit(f"python {' '.join(arguments)} failed:\n{said.decode()}")
+        raise subprocess.CalledProcessError(os.waitstatus_to_exitcode(int(status)), arguments, said)
     return seconds, memory
 
 

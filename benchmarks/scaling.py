@@ -8,12 +8,13 @@ import tempfile
 import timeit
 from collections.abc import Callable
 from pathlib import Path
+from subprocess import CalledProcessError
 
 import numpy as np
 import tomli_w
 from commands import cost
 
-from fmuloop import Experiment
+from fmuloop import Experiment, InputError
 
 ROD = """
 model Rod
@@ -122,12 +123,19 @@ def measure(folder: Path, keys: dict) -> list[str]:
                 run.write("wave", 1 + 1e-3 * run.read(signal))
                 run.advance(1e-3)
 
-    def command(line: str) -> tuple[float, float]:
-        return min(cost("-m", "fmuloop", *line.format(signal=signal).split(), cwd=folder) for _ in range(2))
+    def command(line: str) -> tuple[float, float] | None:
+        """Nothing, if the input is past one of the command's limits."""
+        try:
+            return min(
+                cost("-m", "fmuloop", *line.format(signal=signal).split(), cwd=folder) for _ in range(2)
+            )
+        except CalledProcessError as error:
+            if error.returncode != InputError.exit_status:
+                raise
+            return None
 
     python = [f"{min(timeit.repeat(way, number=1, repeat=3)):.3f}" for way in (in_one, in_pieces)]
-    is_too_long = "log" in keys["signals"] and (folder / "log.csv").stat().st_size > 10**7  # to export
-    costs = [None if is_too_long and "export" in line else command(line) for line in COMMANDS.values()]
+    costs = list(map(command, COMMANDS.values()))
     seconds = [f"{each[0]:.2f}" if each else "refused" for each in costs]
     return [*python, *seconds, f"{max(each[1] for each in costs if each):.0f}"]
 
