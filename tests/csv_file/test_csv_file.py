@@ -157,8 +157,9 @@ def test_a_missing_or_oversized_file_is_refused(tmp_path):
         read_column(path, "speed")
 
 
-def test_a_fault_deep_in_a_long_file_is_given_its_line(read):
-    rows = "".join(f"{row}.0,{row % 7}\n" for row in range(120_000))
+@pytest.mark.parametrize("decimals", ["", ".0"], ids=["cell by cell", "in blocks"])
+def test_a_fault_deep_in_a_long_file_is_given_its_line(read, decimals):
+    rows = "".join(f"{row}{decimals},{row % 7}\n" for row in range(120_000))
     assert np.array_equal(read("time,speed\n" + rows).values, np.arange(120_000) % 7)
     with pytest.raises(InputError, match="line 120002"):
         read("time,speed\n" + rows + "5,5\n")
