@@ -19,7 +19,7 @@ from fmuloop import Block, Experiment, Input, Output, State
 from fmuloop.toolchain.build import build_fmu
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from fmu import probe
+from fmi import probe
 
 SAMPLE_TIME, SAMPLES, REPEATS, COUPLED = 1e-3, 50_000, 5, 20
 KP, KI = 2.0, 5.0

@@ -13,7 +13,7 @@ import uuid
 from pathlib import Path
 from typing import NamedTuple
 
-from fmuloop.files import cache_root
+from fmuloop._support.files import cache_root
 from fmuloop.toolchain.openmodelica import require_omc
 
 STUCK = """

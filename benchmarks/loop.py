@@ -19,8 +19,8 @@ from scipy.integrate import solve_ivp
 from scipy.io import loadmat
 
 from fmuloop import Experiment
-from fmuloop.files import MODELICA_LIBRARY
-from fmuloop.fmu.console import CapturedConsole
+from fmuloop._support.files import MODELICA_LIBRARY
+from fmuloop.fmi.console import CapturedConsole
 from fmuloop.toolchain.library import library_fmu
 from fmuloop.toolchain.openmodelica import require_omc, tool_environment
 from fmuloop.toolchain.scripting import quote

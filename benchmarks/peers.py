@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 
 from fmuloop import Experiment
-from fmuloop.files import cache_root
+from fmuloop._support.files import cache_root
 from fmuloop.toolchain.library import FAMILIES
 
 HERE = Path(__file__).with_suffix("")

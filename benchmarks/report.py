@@ -8,7 +8,7 @@ from pathlib import Path
 
 from commands import cost
 
-from fmuloop.files import STUDIES
+from fmuloop._support.files import STUDIES
 
 REPEATS = 3
 LONG_RUN = ["pmsm_foc", "--set", "stop_time=1000"]

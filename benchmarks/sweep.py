@@ -20,15 +20,15 @@ import psutil
 from drive.control import SpeedControl
 
 from fmuloop import Sweep
-from fmuloop.fmu.console import CapturedConsole
-from fmuloop.running.workers import core_count
+from fmuloop.fmi.console import CapturedConsole
+from fmuloop.studies.runner.workers import core_count
 from fmuloop.toolchain.library import library_fmu
 
 PATH, LOW, HIGH = "controllers.foc.parameters.speed_pi.kp", 0.3, 0.6
 DT, SAMPLES, RPM = 1e-4, 5000, math.tau / 60
 FIELDS = {name: getattr(SpeedControl(), name) for name in SpeedControl.__annotations__}
 FIELDS |= {"current_kp": 53.4, "current_ki": 1257.0}  # as in pmsm_foc
-RUNS_A_PROCESS = 500  # each instance of an OpenModelica FMU keeps one of a process's 1,024 thread keys
+RUNS_PER_PROCESS = 500  # each instance of an OpenModelica FMU keeps one of a process's 1,024 thread keys
 ROUNDS = 3
 
 
@@ -66,7 +66,7 @@ def fmpy_case(folder: str, kp: float) -> float:
 
 def fmpy_sweep(cases: int, folder: Path) -> tuple[float, list[float]]:
     run = partial(fmpy_case, fmpy.extract(library_fmu("pmsm", "averaged"), str(folder)))
-    with multiprocessing.Pool(core_count(), maxtasksperchild=RUNS_A_PROCESS) as pool:
+    with multiprocessing.Pool(core_count(), maxtasksperchild=RUNS_PER_PROCESS) as pool:
         start = time.perf_counter()
         dips = pool.map(run, np.linspace(LOW, HIGH, cases).tolist(), chunksize=1)
         return time.perf_counter() - start, dips

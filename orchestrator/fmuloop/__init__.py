@@ -3,27 +3,27 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from fmuloop.errors import FmuloopError, InputError, RunError
+from fmuloop._support.errors import FmuloopError, InputError, RunError
 
 if TYPE_CHECKING:
     from fmuloop.blocks.api import Array, Block, ComplexArray, Input, IntArray, Output, State, field
-    from fmuloop.exchange.exporting import export
-    from fmuloop.experiment import Experiment
-    from fmuloop.frequency.api import Bode, bode
-    from fmuloop.result import Result, Results, RunFailedError
-    from fmuloop.sweep.api import Sweep, run_sweep
-    from fmuloop.tuning.api import Tuning, tune
+    from fmuloop.exports.exporting import export
+    from fmuloop.results.result import Result, Results, RunFailedError
+    from fmuloop.studies.experiment import Experiment
+    from fmuloop.studies.frequency.api import Bode, bode
+    from fmuloop.studies.sweep.api import Sweep, run_sweep
+    from fmuloop.studies.tuning.api import Tuning, tune
 
 __version__ = "0.1.0"
 
 # Each name is imported when first used: a controller file needs none of the master, and `--help` nothing.
 _HOMES = {
-    "Experiment": "experiment",
-    "export": "exchange.exporting",
-    **dict.fromkeys(["run_sweep", "Sweep"], "sweep.api"),
-    **dict.fromkeys(["tune", "Tuning"], "tuning.api"),
-    **dict.fromkeys(["bode", "Bode"], "frequency.api"),
-    **dict.fromkeys(["Result", "Results", "RunFailedError"], "result"),
+    "Experiment": "studies.experiment",
+    "export": "exports.exporting",
+    **dict.fromkeys(["run_sweep", "Sweep"], "studies.sweep.api"),
+    **dict.fromkeys(["tune", "Tuning"], "studies.tuning.api"),
+    **dict.fromkeys(["bode", "Bode"], "studies.frequency.api"),
+    **dict.fromkeys(["Result", "Results", "RunFailedError"], "results.result"),
     **dict.fromkeys(
         ["Array", "Block", "ComplexArray", "Input", "IntArray", "Output", "State", "field"], "blocks.api"
     ),

@@ -102,7 +102,9 @@ def test_the_wheel_holds_every_source_and_claims_no_other_name(environment):
 
 
 def test_the_checkout_is_out_of_sight(environment, project):
-    code = "import sys, fmuloop.files as f; print(f.MODELICA_LIBRARY, f.STUDIES, *sys.path, sep='\\n')"
+    code = (
+        "import sys, fmuloop._support.files as f; print(f.MODELICA_LIBRARY, f.STUDIES, *sys.path, sep='\\n')"
+    )
     library, studies, *path = map(
         Path, call(environment / "bin/python", "-c", code, cwd=project).splitlines()
     )

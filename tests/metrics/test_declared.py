@@ -9,8 +9,8 @@ import pytest
 from pydantic import ValidationError
 from pytest import approx
 
+from fmuloop._support.errors import InputError
 from fmuloop.description.metrics import KINDS, Metric
-from fmuloop.errors import InputError
 from fmuloop.metrics.declared import check, check_names, measure, signals_used
 from fmuloop.results.summary import Column
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from fmuloop import metrics
-from fmuloop.errors import InputError
+from fmuloop._support.errors import InputError
 from fmuloop.metrics import NoValueError, trace
 
 EVEN = np.linspace(0, 2, 20_001)

@@ -7,8 +7,8 @@ import numba
 import numpy as np
 import pytest
 
-from fmuloop.native.compiler import NotRelocatableError, emit_entry
-from fmuloop.native.loader import imported_symbols, load_entry
+from fmuloop._support.native.compiler import NotRelocatableError, emit_entry
+from fmuloop._support.native.loader import imported_symbols, load_entry
 
 POINTER = (numba.types.CPointer(numba.float64),)
 
@@ -52,7 +52,7 @@ def test_cached_arrays_and_lists_run_in_a_process_without_numba():
     load_entry("arrays", lambda: compile_entry(function, POINTER))
     script = """
 import ctypes, sys
-from fmuloop.native.loader import load_entry
+from fmuloop._support.native.loader import load_entry
 value = ctypes.c_double(100)
 status = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p)(load_entry("arrays", None))(ctypes.byref(value))
 print(status, value.value, "numba" in sys.modules)

@@ -8,7 +8,7 @@ from fmpy.validation import validate_fmu
 from plants.open_loop import LEVELS, experiment, run, sine_duties
 
 from fmuloop import Experiment, InputError
-from fmuloop.files import MODELICA_LIBRARY
+from fmuloop._support.files import MODELICA_LIBRARY
 from fmuloop.toolchain.library import FAMILIES, documentation, library_fmu
 from fmuloop.toolchain.scripting import done, quote, run_calls
 

@@ -10,7 +10,7 @@ from fmuloop.description.metrics import Metric
 from fmuloop.metrics.declared import measure
 from fmuloop.results.folder import save_summary
 from fmuloop.results.rows import MemoryRows
-from fmuloop.results.summary import Column, Component, Parameter, RunSummary, Summary
+from fmuloop.results.summary import Column, ComponentSummary, Parameter, RunSummary, Summary
 
 RPM = math.tau / 60
 TIME = np.arange(5001) * 1e-4
@@ -53,7 +53,7 @@ def make_run(scenario, variant, tau, *, time=TIME, report=None, level="averaged"
     }
     metrics = {name: Metric.model_validate(keys) for name, keys in METRICS.items()}
     components = {
-        "motor": Component(
+        "motor": ComponentSummary(
             kind="plant",
             model="pmsm",
             interface="model_exchange",
@@ -63,7 +63,7 @@ def make_run(scenario, variant, tau, *, time=TIME, report=None, level="averaged"
             parameters={"J": Parameter(value=0.001, unit="kg.m2", description="Inertia")},
             solver={"rk4": 5000},
         ),
-        "control": Component(
+        "control": ComponentSummary(
             kind="controller",
             model="SpeedPI",
             interface="compiled",

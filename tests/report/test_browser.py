@@ -8,10 +8,10 @@ from playwright.sync_api import sync_playwright
 from pytest import approx
 from report.result_folder import MARKUP, write_study
 
-from fmuloop.report.document import Page, Section
-from fmuloop.report.figure import Figure, HeatMap, Line, Panel, Points, histogram
-from fmuloop.report.page import run_page
-from fmuloop.report.static import draw
+from fmuloop.results.report.document import Page, PageSection
+from fmuloop.results.report.figure import Figure, HeatMap, Line, Panel, Points, histogram
+from fmuloop.results.report.page import run_page
+from fmuloop.results.report.static import draw
 
 CHROMIUM = shutil.which("chromium")
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
@@ -117,7 +117,7 @@ def test_every_kind_of_mark_draws_in_both_renderers(visit, tmp_path):
         ),
         Figure("spread", [Panel("cases", [histogram([1, 1, 2, 9, np.nan])])], "x"),
     ]
-    page = visit(*Page(tmp_path, "Marks", [Section("Figures", figures)]).write())
+    page = visit(*Page(tmp_path, "Marks", [PageSection("Figures", figures)]).write())
     assert [page.locator(part).count() for part in (".scatterlayer .point", ".hm image", ".bars .point")] == [
         6,
         1,

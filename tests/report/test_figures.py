@@ -11,15 +11,15 @@ from matplotlib import pyplot
 from pytest import approx
 from report.result_folder import MARKUP, TIME, make_run, write_folder, write_study
 
-from fmuloop.errors import InputError
-from fmuloop.report import plots
-from fmuloop.report.figure import Figure, Line, Panel
-from fmuloop.report.page import run_page
-from fmuloop.report.plots import study_figures
-from fmuloop.report.static import draw, plot_runs
-from fmuloop.report.study import Study
-from fmuloop.report.thinning import Thinner
-from fmuloop.result import Results
+from fmuloop._support.errors import InputError
+from fmuloop.results.report import plots
+from fmuloop.results.report.decimation import Decimator
+from fmuloop.results.report.figure import Figure, Line, Panel
+from fmuloop.results.report.page import run_page
+from fmuloop.results.report.plots import study_figures
+from fmuloop.results.report.static import draw, plot_runs
+from fmuloop.results.report.study import Study
+from fmuloop.results.result import Results
 
 CHINESE_FONTS = shutil.which("fc-list") and subprocess.check_output(["fc-list", ":lang=zh"])
 
@@ -36,7 +36,7 @@ def figures_of(directory):
 def test_thinning_keeps_real_rows_and_the_envelope_of_every_stretch(seed, rows, batch):
     random = np.random.default_rng(seed)
     times, values = np.cumsum(random.exponential(size=rows)), random.standard_cauchy(rows)
-    thinner = Thinner(times[0], times[-1], rows, points=404)
+    thinner = Decimator(times[0], times[-1], rows, points=404)
     for first in range(0, rows, batch):
         thinner.add(times[first : first + batch], values[first : first + batch])
     kept_times, kept = thinner.result()
@@ -53,7 +53,7 @@ def test_thinning_keeps_real_rows_and_the_envelope_of_every_stretch(seed, rows, 
 
 
 def test_all_the_lines_of_a_report_share_one_budget(tmp_path, monkeypatch):
-    monkeypatch.setattr(plots, "POINTS_IN_A_REPORT", 20_000)
+    monkeypatch.setattr(plots, "POINTS_PER_REPORT", 20_000)
     figures = [figure for group in figures_of(write_study(tmp_path)).values() for figure in group]
     assert 5000 < sum(len(mark.x) for f in figures for panel in f.panels for mark in panel.marks) <= 20_000
 

@@ -5,11 +5,11 @@ import pytest
 from lxml import html
 from report.result_folder import MARKUP, TIME, make_run, write_folder, write_study
 
-from fmuloop.report.document import Cell, Table
-from fmuloop.report.page import run_page
-from fmuloop.report.tables import runs_html, value_text
-from fmuloop.report.wording import number, short_list, unit_symbol
-from fmuloop.result import Results
+from fmuloop.results.report.document import PageTable, TableCell
+from fmuloop.results.report.page import run_page
+from fmuloop.results.report.tables import runs_html, value_text
+from fmuloop.results.report.wording import number, short_list, unit_symbol
+from fmuloop.results.result import Results
 from fmuloop.results.summary import Measurement
 
 
@@ -193,5 +193,5 @@ def test_numbers_units_and_names_are_written_for_readers():
 
 
 def test_a_column_that_holds_only_notes_is_kept():
-    table = Table("", ["Value", "Unit", "Description"], [["20", "", Cell("", note="in soft")]])
+    table = PageTable("", ["Value", "Unit", "Description"], [["20", "", TableCell("", note="in soft")]])
     assert [heading for _, heading, _ in table.columns()] == ["Value", "Description"]

@@ -11,12 +11,12 @@ import uuid
 
 import pandas as pd
 import pytest
-from fmu.probe import write_probe
+from fmi.probe import write_probe
 from rigs import driven, plant
 
 from fmuloop import Block, Experiment, Output, Results, RunError, RunFailedError
+from fmuloop._support.native.loader import object_code
 from fmuloop.metrics import declared
-from fmuloop.native.loader import object_code
 from fmuloop.results import folder, writers
 
 BLOCKS = """
@@ -215,7 +215,7 @@ def test_after_the_last_row_it_keeps_them_all(tmp_path, monkeypatch, owner, name
 
 
 def test_rows_that_would_take_long_to_convert_stay_as_parquet(tmp_path, monkeypatch):
-    monkeypatch.setattr(writers, "MOST_BYTES_CONVERTED_QUICKLY", 0)
+    monkeypatch.setattr(writers, "MAX_BYTES_CONVERTED_QUICKLY", 0)
     monkeypatch.setattr(declared, "measure", pressing_before(declared.measure))
     with pytest.raises(KeyboardInterrupt, match=r"left in default\.mat\.parquet"):
         clock().run(out=tmp_path / "out", format="mat")

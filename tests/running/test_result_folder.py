@@ -13,8 +13,8 @@ from rigs import driven, plant
 from scipy.io import loadmat
 
 from fmuloop import Experiment, InputError, Results
-from fmuloop.files import cache_root
-from fmuloop.master.entry import master_loop
+from fmuloop._support.files import cache_root
+from fmuloop.simulation.master.entry import master_loop
 
 COUNTER = """
 import ctypes, time

@@ -13,8 +13,8 @@ import pytest
 from rigs import driven, mixer, plant
 
 from fmuloop import Experiment, InputError, run_sweep, tune
-from fmuloop.files import cache_root
-from fmuloop.master.entry import master_loop
+from fmuloop._support.files import cache_root
+from fmuloop.simulation.master.entry import master_loop
 
 LEVEL = "controllers.c.parameters.level"
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
@@ -124,7 +124,7 @@ def test_a_class_from_python_and_a_library_plant_travel_too(cluster):
 
 
 def test_an_address_with_no_scheduler_is_named(project, monkeypatch):
-    monkeypatch.setattr("fmuloop.parallel.cluster.SECONDS_TO_CONNECT", 0.3)
+    monkeypatch.setattr("fmuloop.studies.runner.cluster.SECONDS_TO_CONNECT", 0.3)
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{unused.getsockname()[1]}"

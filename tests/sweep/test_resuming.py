@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from fmuloop import Experiment, InputError, RunError, Sweep, run_sweep
-from fmuloop.sweep import journal
+from fmuloop.studies.sweep import journal
 
 LEVEL = "controllers.c.parameters.level"
 CASES = 30

@@ -3,7 +3,7 @@ import json
 import fmpy
 import pytest
 
-from fmuloop.files import cache_root
+from fmuloop._support.files import cache_root
 from fmuloop.toolchain.openmodelica import require_omc
 
 

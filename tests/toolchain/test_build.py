@@ -18,8 +18,8 @@ from fmpy.validation import validate_fmu
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fmuloop.errors import InputError, RunError
-from fmuloop.files import cache_root
+from fmuloop._support.errors import InputError, RunError
+from fmuloop._support.files import cache_root
 from fmuloop.toolchain import archive
 from fmuloop.toolchain.build import build_fmu, build_uncached
 from fmuloop.toolchain.scripting import quote, run_calls

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 import rattler
 
-from fmuloop.errors import RunError
-from fmuloop.files import MODELICA_LIBRARY, PACKAGE
+from fmuloop._support.errors import RunError
+from fmuloop._support.files import MODELICA_LIBRARY, PACKAGE
 from fmuloop.toolchain.openmodelica import find_omc, own_prefix, require_omc
 
 NOBODY = 65534
@@ -19,7 +19,7 @@ SESSION_BUILD = f"""
 import concurrent.futures.thread, encodings.cp437, encodings.unicode_escape, os, sys
 from pathlib import Path
 import filelock, OMPython, OMPython.OMTypedParser
-from fmuloop.errors import InputError
+from fmuloop._support.errors import InputError
 from fmuloop.toolchain import archive, build
 
 if os.geteuid() == 0:

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 from typing_extensions import TypeVar
 
+from fmuloop._support.errors import InputError, located
 from fmuloop.blocks import instances
 from fmuloop.blocks.fields import Field, Marker
-from fmuloop.errors import InputError, located
 
 __all__ = ["Array", "Block", "ComplexArray", "Input", "IntArray", "Output", "State", "field"]
 

@@ -14,12 +14,12 @@ from typing import Any
 
 import numpy as np
 
+from fmuloop._support.files import digest
 from fmuloop.blocks.instances import CastOnAssignment, is_block, is_block_class
-from fmuloop.blocks.layout import Constant, Form, Number, Record
-from fmuloop.files import digest
+from fmuloop.blocks.layout import BlockRecord, Constant, Form, Number
 
-MOST_FUNCTIONS = 1000
-MOST_ITEMS = 10_000
+MAX_FUNCTIONS = 1000
+MAX_ITEMS = 10_000
 
 _LIBRARIES = sys.stdlib_module_names - {"__main__"} | {"numpy", "scipy", "numba"}
 LITERALS = (float, int, bool, complex, str, bytes, range, type(None), type(...))
@@ -71,7 +71,7 @@ def python_function(value: Any) -> FunctionType | None:
 class Dependencies:
     """What the `step` of the block in `record` reaches."""
 
-    def __init__(self, record: Record) -> None:
+    def __init__(self, record: BlockRecord) -> None:
         self.functions: list[FunctionType] = []
         self.is_complete = True
         self._names: set[str] = set()
@@ -96,7 +96,7 @@ class Dependencies:
         return digest(*(ascii((code.co_filename, code.co_firstlineno, code.co_linetable)) for code in codes))
 
     def _add_form(self, form: Form) -> None:
-        if isinstance(form, Record):
+        if isinstance(form, BlockRecord):
             self._add(form.kind)
             constants = {}
             for slot in form.slots:
@@ -155,7 +155,7 @@ class Dependencies:
             self._add((value.value, kind))
         elif kind is np.ndarray:
             add(f"{value.dtype} {value.shape} {hashlib.sha256(value.tobytes()).hexdigest()}")
-        elif kind in (list, dict, frozenset) and len(value) <= MOST_ITEMS:
+        elif kind in (list, dict, frozenset) and len(value) <= MAX_ITEMS:
             add(kind.__name__)
             self._add(tuple(value.items() if kind is dict else value))
         elif kind is staticmethod:
@@ -175,7 +175,7 @@ class Dependencies:
             add(f"opaque {kind.__qualname__}")
 
     def _add_function(self, function: FunctionType) -> None:
-        if len(self.functions) == MOST_FUNCTIONS:
+        if len(self.functions) == MAX_FUNCTIONS:
             self.is_complete = False
             return
         self.functions.append(function)

@@ -12,8 +12,8 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 
 import numpy as np
 
-from fmuloop.errors import InputError, suggest
-from fmuloop.units import convert
+from fmuloop._support.errors import InputError, suggest
+from fmuloop.description.units import convert
 
 Role = Literal["input", "output", "state", "parameter"]
 

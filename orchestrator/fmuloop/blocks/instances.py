@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
+from fmuloop._support.errors import InputError, located, suggest
 from fmuloop.blocks.fields import DTYPES, Field
 from fmuloop.blocks.tracebacks import describe
-from fmuloop.errors import InputError, located, suggest
 
-MOST_ELEMENTS = 1_000_000
+MAX_ELEMENTS = 1_000_000
 
 _NOTES = "__notes__"
 _PLAIN = (float, int, bool, complex, str, type(None))
@@ -279,7 +279,7 @@ def _shape_arrays(block: Any, path: str, *, final: bool, strict: bool = False) -
             if shape == array.shape:
                 continue
             usable = all(isinstance(size, int) and size >= 0 for size in shape)
-            usable = usable and math.prod(shape) <= MOST_ELEMENTS
+            usable = usable and math.prod(shape) <= MAX_ELEMENTS
             if usable and name in known.fills:
                 values[name] = np.full(shape, known.fills[name], array.dtype)
             elif strict and usable:
@@ -287,7 +287,7 @@ def _shape_arrays(block: Any, path: str, *, final: bool, strict: bool = False) -
             elif strict:
                 raise InputError(
                     f"its shape {declared.shape} comes to {shape}. It needs whole numbers from 0, "
-                    f"and at most {MOST_ELEMENTS:,} elements."
+                    f"and at most {MAX_ELEMENTS:,} elements."
                 )
 
 

@@ -13,11 +13,11 @@ from typing import Any
 
 import numpy as np
 
+from fmuloop._support.native.callbacks import Callback, raised_by
+from fmuloop._support.native.structs import WORD
 from fmuloop.blocks.fields import choice_codes
 from fmuloop.blocks.instances import fields_of, needs_cast, values_of
 from fmuloop.blocks.layout import HEADER_BYTES, Memory, Number, Placed
-from fmuloop.native.callbacks import Callback, raised_by
-from fmuloop.native.structs import WORD
 
 _FORMATS = {float: "d", int: "q", bool: "?7x", complex: "dd"}
 

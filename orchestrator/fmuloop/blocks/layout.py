@@ -12,16 +12,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fmuloop._support.errors import InputError
+from fmuloop._support.native.callbacks import HEADER_WORDS
+from fmuloop._support.native.structs import WORD
 from fmuloop.blocks.fields import DTYPES, NUMBER_TYPES, Field, Role, choice_codes
 from fmuloop.blocks.instances import attributes, fields_of, is_block, notes, values_of
 from fmuloop.blocks.sharing import shared_arrays
-from fmuloop.errors import InputError
-from fmuloop.native.callbacks import HEADER_WORDS
-from fmuloop.native.structs import WORD
 
 HEADER_BYTES = HEADER_WORDS * WORD
 """Each engine has its own use for these."""
-LONGEST_SEQUENCE = 256
+MAX_SEQUENCE_LENGTH = 256
 LARGEST_SMALL_ARRAY_BYTES = 4096
 
 
@@ -52,7 +52,7 @@ class Slot(NamedTuple):
     declared: bool = False
 
 
-class Record(NamedTuple):
+class BlockRecord(NamedTuple):
     """A block, or a tuple or list if `kind` is `tuple`."""
 
     kind: type
@@ -67,7 +67,7 @@ class Constant(NamedTuple):
     size: int = 0
 
 
-Form = Number | Elements | Record | Constant
+Form = Number | Elements | BlockRecord | Constant
 
 
 class Placed(NamedTuple):
@@ -127,7 +127,7 @@ class Memory:
         for (placed, array), start in zip(self._arrays, starts, strict=False):
             self._move_array(placed, array, start)
 
-    def _place_block(self, block: Any, path: str, start: int) -> Record:
+    def _place_block(self, block: Any, path: str, start: int) -> BlockRecord:
         if notes(block).in_use:
             raise InputError(
                 f"{path[:-1]}: this {type(block).__name__} is in use elsewhere too. Give each place its own."
@@ -145,7 +145,7 @@ class Memory:
                 self._arrays.append((Placed(path + name, block, slot, start + size), value))
             slots.append(slot)
             size += form.size
-        return Record(type(block), tuple(slots), size)
+        return BlockRecord(type(block), tuple(slots), size)
 
     def _form(self, value: Any, declared: Field | None, path: str, start: int) -> Form:
         kind = type(value)
@@ -158,7 +158,7 @@ class Memory:
             return Constant(value) if id(value) in self._shared else elements
         if is_block(value):
             return self._place_block(value, f"{path}.", start)
-        if kind in (tuple, list) and value and (len(value) <= LONGEST_SEQUENCE or is_block(value[0])):
+        if kind in (tuple, list) and value and (len(value) <= MAX_SEQUENCE_LENGTH or is_block(value[0])):
             return self._place_items(value, path, start)
         return Constant(value)
 
@@ -172,7 +172,7 @@ class Memory:
                 self._items.append((Placed("", None, slot, start + size), item))
             slots.append(slot)
             size += slot.form.size
-        return Record(tuple, tuple(slots), size)
+        return BlockRecord(tuple, tuple(slots), size)
 
     def _store_numbers(self) -> None:
         whole, real = self.words, self.words.view(np.float64)

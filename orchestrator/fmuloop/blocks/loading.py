@@ -14,11 +14,11 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
+from fmuloop._support.errors import InputError, suggest
+from fmuloop._support.files import digest
 from fmuloop.blocks.api import Block
 from fmuloop.blocks.instances import is_block_class
 from fmuloop.blocks.tracebacks import describe, is_installed
-from fmuloop.errors import InputError, suggest
-from fmuloop.files import digest
 
 _PREFIX = "fmuloop_user_"
 _lock = threading.RLock()

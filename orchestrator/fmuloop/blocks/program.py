@@ -11,17 +11,17 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from fmuloop._support.errors import InputError
+from fmuloop._support.files import cache_root, digest, replacing
+from fmuloop._support.native.callbacks import Callback
+from fmuloop._support.native.loader import load_entry, object_code, toolchain_key
 from fmuloop.blocks import instances, interpreter
 from fmuloop.blocks.api import Block
 from fmuloop.blocks.dependencies import Dependencies
 from fmuloop.blocks.fields import label
 from fmuloop.blocks.layout import BlockVariable, Memory
-from fmuloop.blocks.slips import refuse_slips
+from fmuloop.blocks.lint import lint_block
 from fmuloop.blocks.tracebacks import NotCompilableError, describe, quote
-from fmuloop.errors import InputError
-from fmuloop.files import cache_root, digest, replacing
-from fmuloop.native.callbacks import Callback
-from fmuloop.native.loader import load_entry, object_code, toolchain_key
 
 __all__ = ["BlockParameter", "BlockProgram", "BlockVariable", "Engine"]
 
@@ -57,7 +57,7 @@ class BlockProgram:
         self.block_class = block_class
         self._title = f"{name} ({block_class.__name__})"
         self.memory = Memory(instances.create(block_class, parameters, sample_time))
-        refuse_slips(self.memory, self._dependencies.functions)
+        lint_block(self.memory, self._dependencies.functions)
         self.address = self.memory.address
         self.engine: Literal["compiled", "python"] = "compiled"
         self._interpreter: Callback | None = None

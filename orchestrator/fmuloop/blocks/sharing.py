@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from fmuloop._support.errors import InputError
 from fmuloop.blocks.fields import NUMBER_TYPES
 from fmuloop.blocks.instances import attributes, children, fields_of, is_block
-from fmuloop.errors import InputError
 
 DEEPEST = 3
 """How far to look into lists, dicts and plain objects."""

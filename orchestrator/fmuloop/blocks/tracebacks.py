@@ -5,7 +5,7 @@ import sysconfig
 import traceback
 from pathlib import Path
 
-from fmuloop.files import PACKAGE
+from fmuloop._support.files import PACKAGE
 
 _INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")})
 

@@ -3,8 +3,8 @@
 import os
 import sys
 
-from fmuloop import keyboard
-from fmuloop.errors import INTERRUPTED, FmuloopError, require_readable
+from fmuloop._support import keyboard
+from fmuloop._support.errors import INTERRUPTED, FmuloopError, require_readable
 
 
 def _run_command() -> None:
@@ -14,7 +14,7 @@ def _run_command() -> None:
 
     import typer
 
-    from fmuloop.files import PACKAGE
+    from fmuloop._support.files import PACKAGE
 
     logging.getLogger("fmuloop").addHandler(logging.StreamHandler())
     logging.getLogger("fmuloop").setLevel(logging.INFO)

@@ -5,16 +5,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fmuloop.cli.tables import show_table
-from fmuloop.report.document import Table, Verdict
-from fmuloop.report.wording import number
+from fmuloop.results.report.document import PageTable, Verdict
+from fmuloop.results.report.wording import number
 
 if TYPE_CHECKING:
-    from fmuloop.frequency.record import BodeSummary
-    from fmuloop.sweep.api import Sweep
-    from fmuloop.tuning.record import TuningSummary
+    from fmuloop.studies.frequency.record import BodeSummary
+    from fmuloop.studies.sweep.api import Sweep
+    from fmuloop.studies.tuning.record import TuningSummary
 
 
-def _show(table: Table) -> None:
+def _show(table: PageTable) -> None:
     columns = table.columns()
     cells = ([row[index] for index, _, _ in columns] for row in table.rows)
     rows = ([cell if isinstance(cell, str) else cell.text for cell in row] for row in cells)
@@ -40,7 +40,7 @@ def show_sweep(sweep: "Sweep") -> None:
         ]
         for metric in counts.metrics
     ]
-    _show(Table(sweep.summary.title, ["", "unit", "lowest", "highest", "no value", "limit missed"], rows))
+    _show(PageTable(sweep.summary.title, ["", "unit", "lowest", "highest", "no value", "limit missed"], rows))
     failures = [f"case {case}: {message}" for case, message in counts.first_failures]
     if more := counts.failed - len(failures):
         failures.append(f"cases.csv has the reasons of {more:,} more.")
@@ -48,7 +48,7 @@ def show_sweep(sweep: "Sweep") -> None:
 
 
 def show_tuning(tuning: "TuningSummary", directory: Path) -> None:
-    from fmuloop.tuning import report
+    from fmuloop.studies.tuning import report
 
     for scenario in [*(tuning.scenarios or [""]), *tuning.holdout]:
         _show(report.metric_table(tuning, str, scenario))
@@ -58,7 +58,7 @@ def show_tuning(tuning: "TuningSummary", directory: Path) -> None:
 
 
 def show_bode(bode: "BodeSummary", directory: Path) -> None:
-    from fmuloop.frequency import report
+    from fmuloop.studies.frequency import report
 
     _show(report.margin_table(bode, str))
     _conclude(report.verdict(bode, str), directory)

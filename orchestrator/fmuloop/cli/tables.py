@@ -10,10 +10,10 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from fmuloop.errors import INTERRUPTED
+from fmuloop._support.errors import INTERRUPTED
 from fmuloop.results.summary import Measurement, RunSummary, Summary
 
-MOST_SIGNALS_SHOWN = 12
+MAX_SIGNALS_SHOWN = 12
 
 
 def show_table(title: str, headings: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> None:
@@ -85,7 +85,7 @@ def _comparison_rows(summary: Summary, group: str, runs: dict[str, RunSummary]) 
                 for each in by_level
             ),
         ]
-        for name in outputs[:MOST_SIGNALS_SHOWN]
+        for name in outputs[:MAX_SIGNALS_SHOWN]
     ]
     return [*rows, ["time in the loop", "s", *(f"{run.seconds:.3g}" for run in runs.values())]]
 
@@ -95,7 +95,7 @@ def _show_verification(name: str, run: RunSummary) -> None:
         return
     signals = run.verification["signals"]
     shares = {signal: each["difference"] / each["peak"] for signal, each in signals.items() if each["peak"]}
-    worst = sorted(shares, key=shares.__getitem__, reverse=True)[:MOST_SIGNALS_SHOWN]
+    worst = sorted(shares, key=shares.__getitem__, reverse=True)[:MAX_SIGNALS_SHOWN]
     rows = [[signal, f"{signals[signal]['difference']:.2g}", f"{shares[signal]:.2g}"] for signal in worst]
     for metric, each in run.verification["metrics"].items():
         has_both = None not in each.values()

@@ -1,1 +1,1 @@
-"""The validated description of an experiment."""
+"""What describes an experiment: its file, units, signal files, and an SSP or an FMU read as one."""

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, PlainValidator, model_validator
 
-from fmuloop.errors import InputError, suggest
+from fmuloop._support.errors import InputError, suggest
 
 
 class UnknownKeyError(ValueError):
@@ -37,7 +37,7 @@ def _quantity(value: Any) -> float | str:
     raise ValueError(f'{value!r} is not a finite number, or a number with its unit such as "500 rpm".')
 
 
-# A number in its target's unit, or a string that carries its own; `fmuloop.units.convert` resolves it.
+# A number in its target's unit, or a string that carries its own; `units.convert` resolves it.
 Quantity = Annotated[float | str, PlainValidator(_quantity)]
 
 

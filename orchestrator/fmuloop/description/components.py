@@ -9,7 +9,7 @@ from fmuloop.description.base import Name, Quantity, Table, exactly_one
 
 PLANT_SOURCES = ("model", "fmu", "modelica")
 CONTROLLER_SOURCES = ("block", "fmu")
-MOST_DELAY = 1_000_000
+MAX_DELAY = 1_000_000
 
 
 def _whole_samples(delay: Any) -> Any:
@@ -18,7 +18,7 @@ def _whole_samples(delay: Any) -> Any:
     return delay
 
 
-Delay = Annotated[int, BeforeValidator(_whole_samples), Field(ge=0, le=MOST_DELAY)]
+Delay = Annotated[int, BeforeValidator(_whole_samples), Field(ge=0, le=MAX_DELAY)]
 Interface = Literal["model_exchange", "co_simulation"]
 # The duty port that a user connects, and the FMU's input for it: one gate, or an upper and a lower one.
 Gates = Annotated[
@@ -49,7 +49,7 @@ class PlantLevel(Table):
         exactly_one(self, ("fmu", "modelica"))
 
 
-class Plant(PlantLevel):
+class PlantTable(PlantLevel):
     model: str | None = None
     fidelity: str | None = None
     levels: dict[Name, PlantLevel] = Field(default_factory=dict)
@@ -63,7 +63,7 @@ class Plant(PlantLevel):
             raise ValueError("with levels, each level names its own fmu or modelica. Move it into a level.")
 
 
-class Controller(Table):
+class ControllerTable(Table):
     block: Any = None
     """As in "file.py:Class" or "package.module:Class"; from Python, also the class itself."""
     fmu: Path | None = None
@@ -78,7 +78,7 @@ class Controller(Table):
         return self
 
 
-class Sensor(Table):
+class SensorTable(Table):
     at: Annotated[
         list[str], BeforeValidator(lambda at: [at] if isinstance(at, str) else at), Field(min_length=1)
     ]

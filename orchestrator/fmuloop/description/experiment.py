@@ -5,15 +5,15 @@ from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError, model_validator
 
+from fmuloop._support.errors import InputError
 from fmuloop.description.base import Name, Quantity, Table, UnknownKeyError, flatten
-from fmuloop.description.components import Controller, Plant, Sensor
+from fmuloop.description.components import ControllerTable, PlantTable, SensorTable
 from fmuloop.description.metrics import Metric
 from fmuloop.description.report import Report
 from fmuloop.description.signals import Signal
-from fmuloop.errors import InputError
 
 FORMAT_VERSION = 1
-DEFAULT_TOLERANCE, LEAST_TOLERANCE = 1e-6, 1e-13
+DEFAULT_TOLERANCE, MIN_TOLERANCE = 1e-6, 1e-13
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -54,13 +54,13 @@ class Description(Table):
     start_time: Quantity = 0.0
     stop_time: Quantity
     sample_time: Quantity
-    tolerance: Annotated[float, Field(ge=LEAST_TOLERANCE, le=1e-2)] = DEFAULT_TOLERANCE
+    tolerance: Annotated[float, Field(ge=MIN_TOLERANCE, le=1e-2)] = DEFAULT_TOLERANCE
     record: list[str] | None = None
     record_interval: Quantity | None = None
     record_fine: FineRecording | None = None
-    plants: dict[Name, Plant] = Field(default_factory=dict)
-    controllers: dict[Name, Controller] = Field(default_factory=dict)
-    sensors: dict[Name, Sensor] = Field(default_factory=dict)
+    plants: dict[Name, PlantTable] = Field(default_factory=dict)
+    controllers: dict[Name, ControllerTable] = Field(default_factory=dict)
+    sensors: dict[Name, SensorTable] = Field(default_factory=dict)
     signals: dict[Name, Signal] = Field(default_factory=dict)
     connections: Connections = Field(default_factory=dict)
     scaling: dict[str, Scaling] = Field(default_factory=dict)

@@ -6,12 +6,12 @@ import unicodedata
 from pathlib import Path
 from typing import Any
 
+from fmuloop._support.errors import InputError, located, require_readable, suggest
+from fmuloop._support.files import STUDIES
 from fmuloop.description.experiment import FORMAT_VERSION
 from fmuloop.description.overrides import Document, overridden
-from fmuloop.errors import InputError, located, require_readable, suggest
-from fmuloop.files import STUDIES
 
-MOST_BYTES = 20_000_000
+MAX_BYTES = 20_000_000
 PATH_KEYS = ("block", "fmu", "modelica", "libraries", "file")
 
 
@@ -73,8 +73,8 @@ def _anchored(node: Any, directory: Path, key: str) -> Any:
 
 
 def _read_toml(path: Path) -> Document:
-    if path.stat().st_size > MOST_BYTES:
-        raise InputError(f"the file is over {MOST_BYTES // 10**6} MB. Put long signals in CSV files.")
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"the file is over {MAX_BYTES // 10**6} MB. Put long signals in CSV files.")
     try:
         text = path.read_text(encoding="utf-8-sig")
         document = tomllib.loads(text)

@@ -4,8 +4,8 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, PlainValidator, model_validator
 
+from fmuloop._support.errors import suggest
 from fmuloop.description.base import Quantity, Table
-from fmuloop.errors import suggest
 
 HIGHEST_ORDER = 1000
 EVERY_RUN = "*"

@@ -4,10 +4,10 @@ import tomllib
 from collections.abc import Mapping
 from typing import Any
 
+from fmuloop._support.errors import InputError, located, suggest
 from fmuloop.description.components import CONTROLLER_SOURCES, PLANT_SOURCES
 from fmuloop.description.experiment import Scaling
 from fmuloop.description.signals import SHAPES
-from fmuloop.errors import InputError, located, suggest
 
 Document = dict[str, Any]
 

@@ -8,13 +8,13 @@ from collections.abc import Collection, Mapping
 
 import numpy as np
 
+from fmuloop._support.errors import InputError, located, require_choice
 from fmuloop.description.metrics import EVERY_RUN, Metric
-from fmuloop.errors import InputError, located, require_choice
-from fmuloop.metrics.gauge import TIME_SLACK, Gauge, Read, signals_of
+from fmuloop.metrics.evaluator import TIME_SLACK, MetricEvaluator, Read, signals_of
 from fmuloop.metrics.trace import NoValueError
 from fmuloop.results.summary import Column, Measurement
 
-FEWEST_ROWS_A_CARRIER_PERIOD = 10
+MIN_ROWS_PER_CARRIER_PERIOD = 10
 _RIPPLE_KINDS = ("ripple", "ripple_rms", "distortion")
 _BY_RUN = ("min", "max", "published")
 
@@ -60,7 +60,7 @@ def check(
     start_time: float = 0.0,
 ) -> None:
     for name, metric in applying(metrics, scenario, variant).items():
-        gauge = Gauge(name, metric, columns)
+        gauge = MetricEvaluator(name, metric, columns)
         start = start_time if gauge.start == -math.inf else gauge.start
         stop = stop_time if gauge.stop == math.inf else gauge.stop
         with gauge.at("window"):
@@ -84,7 +84,9 @@ def check(
                 raise InputError("it is above max, so the check could never hold.")
 
 
-def _limits_and_published(gauge: Gauge, scenario: str | None, variant: str | None) -> list[float | None]:
+def _limits_and_published(
+    gauge: MetricEvaluator, scenario: str | None, variant: str | None
+) -> list[float | None]:
     most_specific_first = [f"{scenario}-{variant}", variant, scenario, EVERY_RUN]
     return [
         next((gauge.in_display_unit(table[run]) for run in most_specific_first if run in table), None)
@@ -92,14 +94,14 @@ def _limits_and_published(gauge: Gauge, scenario: str | None, variant: str | Non
     ]
 
 
-def _require_ripple_recorded(gauge: Gauge, read: Read, columns: Mapping[str, Column]) -> None:
+def _require_ripple_recorded(gauge: MetricEvaluator, read: Read, columns: Mapping[str, Column]) -> None:
     """Rows once a carrier period fall where the ripple crosses its mean, and would show next to none."""
     if gauge.metric.kind not in _RIPPLE_KINDS:
         return
     for name in (name for names in signals_of(gauge.metric).values() for name in names):
         if frequency := columns[name].pwm_frequency:
             gaps = np.diff(read([], gauge.start, gauge.stop)["time"])
-            if len(gaps) and gaps.max() * frequency > 1.001 / FEWEST_ROWS_A_CARRIER_PERIOD:
+            if len(gaps) and gaps.max() * frequency > 1.001 / MIN_ROWS_PER_CARRIER_PERIOD:
                 raise NoValueError("needs record_fine over its window to see the PWM ripple")
 
 
@@ -113,7 +115,7 @@ def measure(
     """Measure the metrics that apply to a run. One with a limit but no value has failed its check."""
     measurements = {}
     for name, metric in applying(metrics, scenario, variant).items():
-        gauge = Gauge(name, metric, columns)
+        gauge = MetricEvaluator(name, metric, columns)
         try:
             _require_ripple_recorded(gauge, read, columns)
             value, note = gauge.value(read), ""

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from fmuloop.errors import InputError
+from fmuloop._support.errors import InputError
 from fmuloop.metrics.trace import Array, NoValueError, Signal, Trace, as_trace
 
 DEFAULT_TOLERANCE = 0.02

@@ -10,15 +10,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fmuloop.errors import InputError
+from fmuloop._support.errors import InputError
 from fmuloop.metrics.trace import Array, NoValueError, Signal, as_trace
 
 DEFAULT_ORDERS = 50
-FEWEST_PERIODS = 1.9
-MOST_ROWS = 1_000_001
+MIN_PERIODS = 1.9
+MAX_ROWS = 1_000_001
 SEARCH_RANGE = 0.25
 ORDERS_WHILE_TUNING = 15
-MOST_ITERATIONS = 40
+MAX_ITERATIONS = 40
 
 Phasors = NDArray[np.complex128]
 
@@ -50,12 +50,12 @@ def harmonics(signal: Signal, fundamental: float | None = None, max_order: int |
 
     frequency = _strongest_frequency(times, values - _dot(weights, values), fundamental)
     orders = min(_resolved_orders(frequency, times), ORDERS_WHILE_TUNING)
-    for _ in range(MOST_ITERATIONS):
+    for _ in range(MAX_ITERATIONS):
         step = _frequency_correction(times, values, weights, frequency, orders)
         frequency += max(-0.25 / duration, min(step, 0.25 / duration))
         if abs(step) * duration < 1e-9:
             break
-    if frequency * duration < FEWEST_PERIODS:
+    if frequency * duration < MIN_PERIODS:
         raise NoValueError("the window holds fewer than two periods")
     if abs(step) * duration > 1e-3:
         raise NoValueError("the signal has no steady fundamental")
@@ -86,7 +86,7 @@ def _centred_rows(signal: Signal) -> tuple[Array, Array]:
     pieces: list[Array] = []
     for times, values in as_trace(signal).pieces():
         pieces.append(np.vstack([times, values])[:, bool(pieces) :])
-        if sum(piece.shape[1] for piece in pieces) > MOST_ROWS:
+        if sum(piece.shape[1] for piece in pieces) > MAX_ROWS:
             raise NoValueError("a spectrum takes at most a million rows: narrow the window")
     times, values = np.hstack(pieces)
     if len(times) < 8:
@@ -103,7 +103,7 @@ def _strongest_frequency(times: Array, values: Array, near: float | None) -> flo
     frequencies = np.fft.rfftfreq(length, float(interval))
     if near is None:
         return float(frequencies[np.argmax(sizes)])
-    if near * (times[-1] - times[0]) < FEWEST_PERIODS * (1 - SEARCH_RANGE):
+    if near * (times[-1] - times[0]) < MIN_PERIODS * (1 - SEARCH_RANGE):
         raise NoValueError("the window holds fewer than two periods")
     nearby = np.where(np.abs(frequencies - near) <= SEARCH_RANGE * near + frequencies[1], sizes, 0)
     peak = int(np.argmax(nearby))

@@ -6,7 +6,7 @@ a Series or an array in turn, to which any other metric applies: `mean(active_po
 
 from typing import Any
 
-from fmuloop.errors import InputError
+from fmuloop._support.errors import InputError
 
 
 def _phases(phases: Any) -> list[Any]:

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from fmuloop.errors import InputError
+from fmuloop._support.errors import InputError
 
 ROWS_PER_PIECE = 500_000
 TAIL = 0.1

@@ -1,1 +1,1 @@
-"""What a run leaves behind: its rows, its summary, and the folder that holds them."""
+"""What a run leaves behind: its rows, its summary, its report, and the folder that holds them."""

@@ -11,9 +11,9 @@ import numpy as np
 from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
-from fmuloop import keyboard
-from fmuloop.errors import InputError
-from fmuloop.files import digest, replacing
+from fmuloop._support import keyboard
+from fmuloop._support.errors import InputError
+from fmuloop._support.files import digest, replacing
 from fmuloop.results.rows import NO_ROWS, FileRows
 from fmuloop.results.run import StoredRun
 from fmuloop.results.summary import FORMAT_VERSION, Summary

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fmuloop.errors import InputError
+from fmuloop._support.errors import InputError
 
 Table = dict[str, NDArray[Any]]
 

@@ -28,7 +28,7 @@ class Parameter(Record):
     description: str = ""
 
 
-class Component(Record):
+class ComponentSummary(Record):
     kind: Literal["plant", "controller", "sensor"]
     model: str
     """A library family, a Modelica class, an FMU's model name or a block's class."""
@@ -80,7 +80,7 @@ class RunSummary(Record):
     seconds: float = 0.0
     """Wall time spent in the sample loop."""
     columns: dict[str, Column] = {}
-    components: dict[str, Component] = {}
+    components: dict[str, ComponentSummary] = {}
     connections: dict[str, str] = {}
     """The source of each input, with sensors in place."""
     events: dict[str, list[float]] = {}
@@ -104,6 +104,6 @@ class Summary(Record):
     tune: dict[str, Any] | None = None
     bode: dict[str, Any] | None = None
 
-    def add_hashes(self, components: dict[str, Component]) -> None:
+    def add_hashes(self, components: dict[str, ComponentSummary]) -> None:
         for name, each in components.items():
             self.hashes[f"{name} ({', '.join(filter(None, [each.model, each.fidelity]))})"] = each.hash

@@ -11,12 +11,12 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import parquet
 
-from fmuloop.files import replacing
+from fmuloop._support.files import replacing
 from fmuloop.results.rows import MAT_NAMES, FileRows, Rows, Table, spool_of
 from fmuloop.results.summary import Column, Status
 
-LONGEST_MATLAB_NAME = 63
-MOST_BYTES_CONVERTED_QUICKLY = 10**7
+MAX_MATLAB_NAME_LENGTH = 63
+MAX_BYTES_CONVERTED_QUICKLY = 10**7
 
 
 def _arrow_array(values: Any) -> Any:
@@ -76,7 +76,7 @@ class RowWriter:
 
     @property
     def is_slow_to_finish(self) -> bool:
-        return self.path.suffix == ".mat" and self._spool.stat().st_size > MOST_BYTES_CONVERTED_QUICKLY
+        return self.path.suffix == ".mat" and self._spool.stat().st_size > MAX_BYTES_CONVERTED_QUICKLY
 
     def convert(self, status: Status) -> None:
         """A .mat file holds whole columns, so it cannot be written as the rows come."""
@@ -101,7 +101,7 @@ class RowWriter:
 
 def _matlab_name(column: str, taken: set[str]) -> str:
     stem = re.sub(r"\W+", "_", column, flags=re.ASCII).strip("_")
-    stem = (stem if stem[:1].isalpha() else f"x{stem}")[: LONGEST_MATLAB_NAME - 6]
+    stem = (stem if stem[:1].isalpha() else f"x{stem}")[: MAX_MATLAB_NAME_LENGTH - 6]
     name, number = stem, 1
     while name in taken:
         number += 1

@@ -5,7 +5,7 @@ import re
 import zipfile
 from pathlib import Path
 
-from fmuloop.files import pack
+from fmuloop._support.files import pack
 from fmuloop.toolchain.binary import Externals, compile_binary
 from fmuloop.toolchain.dependencies import roots_of
 from fmuloop.toolchain.streamline import streamline

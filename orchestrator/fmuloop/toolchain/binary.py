@@ -15,9 +15,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from fmuloop.errors import InputError
-from fmuloop.files import cached, digest
-from fmuloop.keyboard import heed_earlier_press
+from fmuloop._support.errors import InputError
+from fmuloop._support.files import cached, digest
+from fmuloop._support.keyboard import heed_earlier_press
 
 DEFINITIONS = (
     "-DNDEBUG",

@@ -10,19 +10,19 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from fmuloop.errors import InputError, RunError, located
-from fmuloop.files import MODELICA_LIBRARY, cache_root, digest, file_digest, replacing
-from fmuloop.progress import progress_bar
+from fmuloop._support.errors import InputError, RunError, located
+from fmuloop._support.files import MODELICA_LIBRARY, cache_root, digest, file_digest, replacing
+from fmuloop._support.progress import progress_bar
 from fmuloop.toolchain.dependencies import changed_between, files_of, fingerprint
 from fmuloop.toolchain.openmodelica import require_omc
 from fmuloop.toolchain.scripting import Session, run_calls
-from fmuloop.toolchain.translate import SEARCH_PATH_VARIABLES, Library, Model, translate
+from fmuloop.toolchain.translate import SEARCH_PATH_VARIABLES, Model, ModelicaLibrary, translate
 
 _IDENTIFIER = r"[A-Za-z_][A-Za-z0-9_]*"
 _CLASS_NAME = re.compile(rf"{_IDENTIFIER}(\.{_IDENTIFIER})*")
 _LIBRARY_NAME = re.compile(rf"({_IDENTIFIER})(?: (\d[\w.+-]*))?")
-MOST_ATTEMPTS = 3
-LEAST_FREE_MEGABYTES = 50  # omc reports a full disk as a fault of its own
+MAX_ATTEMPTS = 3
+MIN_FREE_MEGABYTES = 50  # omc reports a full disk as a fault of its own
 # The modules that decide what a built FMU holds.
 _RECIPE = ("translate.py", "binary.py", "archive.py", "streamline.py")
 
@@ -44,7 +44,7 @@ def build_fmu(
 
     _manifest(request).parent.mkdir(parents=True, exist_ok=True)
     with FileLock(_manifest(request).with_suffix(".lock")):
-        for _ in range(MOST_ATTEMPTS):
+        for _ in range(MAX_ATTEMPTS):
             request = _request(model)
             if fmu := (session is None and _look_up(model, request)) or _build(model, request, session):
                 return fmu
@@ -74,9 +74,9 @@ def _top_level(path: Path) -> Path:
     return path
 
 
-def _library(given: str | Path) -> Library | Path:
+def _library(given: str | Path) -> ModelicaLibrary | Path:
     if isinstance(given, str) and (match := _LIBRARY_NAME.fullmatch(given)):
-        return Library(match[1], match[2] or "")
+        return ModelicaLibrary(match[1], match[2] or "")
     if not Path(given).exists():
         raise InputError(f"{given}: there is no library at this path.")
     return _top_level(Path(given))
@@ -159,9 +159,9 @@ def build_uncached(model: Model, target: Path, session: Session | None = None) -
 @contextmanager
 def _scratch_folder() -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix="fmuloop-") as name:
-        if shutil.disk_usage(name).free < LEAST_FREE_MEGABYTES * 10**6:
+        if shutil.disk_usage(name).free < MIN_FREE_MEGABYTES * 10**6:
             raise RunError(
-                f"A build needs {LEAST_FREE_MEGABYTES} MB free in {tempfile.gettempdir()}. Make room there, "
+                f"A build needs {MIN_FREE_MEGABYTES} MB free in {tempfile.gettempdir()}. Make room there, "
                 "or set TMPDIR to another folder."
             )
         yield Path(name)

@@ -4,11 +4,11 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from fmuloop.files import digest
+from fmuloop._support.files import digest
 
 # Reading a library of thousands of files would cost a cached build more than the run itself.
-MOST_FILES_READ = 200
-MOST_BYTES_READ = 4_000_000
+MAX_FILES_READ = 200
+MAX_BYTES_READ = 4_000_000
 
 
 def roots_of(file: Path) -> list[Path]:
@@ -41,7 +41,7 @@ def fingerprint(root: Path) -> str:
     files = files_of(root)
     stats = [os.stat(file) for file in files]  # noqa: PTH116
     names = "\0".join(file.removeprefix(str(root)) for file in files)
-    if len(files) <= MOST_FILES_READ and sum(stat.st_size for stat in stats) <= MOST_BYTES_READ:
+    if len(files) <= MAX_FILES_READ and sum(stat.st_size for stat in stats) <= MAX_BYTES_READ:
         return digest(os.fsencode(names), *(Path(file).read_bytes() for file in files))
     return digest(
         os.fsencode(names), str([(stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in stats])

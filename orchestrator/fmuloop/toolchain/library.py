@@ -5,8 +5,8 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from fmuloop.errors import require_choice
-from fmuloop.files import MODELICA_LIBRARY
+from fmuloop._support.errors import require_choice
+from fmuloop._support.files import MODELICA_LIBRARY
 
 
 @dataclass(frozen=True)

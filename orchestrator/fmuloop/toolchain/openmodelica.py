@@ -7,9 +7,9 @@ import shutil
 from collections.abc import Coroutine
 from pathlib import Path
 
-from fmuloop.errors import RunError
-from fmuloop.files import cache_root
-from fmuloop.progress import progress_bar
+from fmuloop._support.errors import RunError
+from fmuloop._support.files import cache_root
+from fmuloop._support.progress import progress_bar
 
 VERSION = "1.26.3"
 NO_INSTALL = "FMULOOP_NO_INSTALL"

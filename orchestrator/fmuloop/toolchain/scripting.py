@@ -7,7 +7,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
-from fmuloop.errors import RunError
+from fmuloop._support.errors import RunError
 from fmuloop.toolchain.openmodelica import require_omc, tool_environment
 
 _SEPARATOR = '"-- end of reply --"'

@@ -6,7 +6,7 @@ None of it changes a result. Where a version of omc writes other code, nothing m
 import re
 from pathlib import Path
 
-MOST_CALLS_INLINED = 500  # past that, compiling would take long
+MAX_CALLS_INLINED = 500  # past that, compiling would take long
 
 _TABLE_OF_PLACES = re.compile(rb"data->simulationInfo->(?:real|integer|boolean)(?:Vars|Params)Index\[(\d+)\]")
 _TABLE_OF_EQUATIONS = re.compile(
@@ -50,7 +50,7 @@ def _direct_calls(table: re.Match[bytes]) -> bytes:
     """Through a table of pointers, the compiler could not join the equations."""
     names = re.findall(rb"\w+", table[1])
     calls = b"\n  ".join(name + b"(data, threadData);" for name in names)
-    return calls if len(names) <= MOST_CALLS_INLINED else table[0]
+    return calls if len(names) <= MAX_CALLS_INLINED else table[0]
 
 
 def _states_come_first(code: bytes) -> bool:

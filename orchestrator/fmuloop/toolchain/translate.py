@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from fmuloop.errors import InputError, RunError, suggest
-from fmuloop.files import MODELICA_LIBRARY
+from fmuloop._support.errors import InputError, RunError, suggest
+from fmuloop._support.files import MODELICA_LIBRARY
 from fmuloop.toolchain.dependencies import files_of
 from fmuloop.toolchain.openmodelica import NO_INSTALL, may_install
 from fmuloop.toolchain.scripting import Session, done, quote, run_calls
@@ -28,7 +28,7 @@ _NO_STANDARD_LIBRARY = re.compile(r"Error: .*\bModelica\.[\w.]+.* not found in s
 
 
 @dataclass(frozen=True)
-class Library:
+class ModelicaLibrary:
     """A library to look up on the Modelica path."""
 
     name: str
@@ -40,7 +40,7 @@ class Model:
     source: Path
     """A .mo file, or the folder of a top-level package."""
     class_name: str
-    libraries: Sequence[Library | Path]
+    libraries: Sequence[ModelicaLibrary | Path]
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Translation:
 
 def translate(model: Model, folder: Path, *, compiled: bool, session: Session | None) -> Translation:
     """Write the FMU into `folder`. A library that is missing gets installed by omc's package manager."""
-    installed: set[Library] = set()
+    installed: set[ModelicaLibrary] = set()
     while True:
         try:
             return _translate(model, folder, compiled, session)
@@ -106,13 +106,13 @@ def _other_models(model: Model) -> str:
     return suggest(model.class_name, [package + dot + other for other in names])
 
 
-def _is_collection(item: Library | Path) -> bool:
+def _is_collection(item: ModelicaLibrary | Path) -> bool:
     """Whether this is a folder that holds libraries, rather than one library."""
     return isinstance(item, Path) and item.is_dir() and not (item / "package.mo").exists()
 
 
-def _load(item: Library | Path) -> str:
-    if isinstance(item, Library):
+def _load(item: ModelicaLibrary | Path) -> str:
+    if isinstance(item, ModelicaLibrary):
         return f"loadModel({item.name}, {{{quote(item.version or 'default')}}})"
     return f"loadFile({quote(item / 'package.mo' if item.is_dir() else item)})"
 
@@ -140,16 +140,16 @@ def _relevant(messages: str) -> str:
     return "\n".join(line for line in messages.splitlines() if not line.startswith(noise))
 
 
-def _missing_library(message: str, model: Model) -> Library | None:
+def _missing_library(message: str, model: Model) -> ModelicaLibrary | None:
     """Only a library that was asked for by name counts: a misspelt class must install nothing."""
     for name, version in _NOT_LOADED.findall(message):
-        library = Library(name, "" if version == "default" else version)
+        library = ModelicaLibrary(name, "" if version == "default" else version)
         if library.version or library in model.libraries:
             return library
-    return Library("Modelica") if _NO_STANDARD_LIBRARY.search(message) else None
+    return ModelicaLibrary("Modelica") if _NO_STANDARD_LIBRARY.search(message) else None
 
 
-def _install(library: Library, model: Model, folder: Path, session: Session | None) -> None:
+def _install(library: ModelicaLibrary, model: Model, folder: Path, session: Session | None) -> None:
     name = f"{library.name} {library.version}".strip()
     reason = f"{NO_INSTALL} forbids installing it"
     if may_install():

@@ -10,13 +10,13 @@ from numba.core import cgutils
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import models, register_model
 
+from fmuloop._support.errors import suggest
+from fmuloop._support.native.structs import WORD
 from fmuloop.blocks.compiled import functions
-from fmuloop.blocks.compiled.values import Operation, Plan, fail_if, refusal, symbol, unique
+from fmuloop.blocks.compiled.values import Operation, ValuePlan, fail_if, refusal, symbol, unique
 from fmuloop.blocks.dependencies import namespace_of
 from fmuloop.blocks.fields import choice_codes
-from fmuloop.blocks.layout import Constant, Elements, Form, Number, Record, Slot
-from fmuloop.errors import suggest
-from fmuloop.native.structs import WORD
+from fmuloop.blocks.layout import BlockRecord, Constant, Elements, Form, Number, Slot
 
 _NUMBERS = {float: types.float64, int: types.int64, bool: types.boolean, complex: types.complex128}
 _WIDTHS = (types.Boolean, types.Integer, types.Float, types.Complex)
@@ -24,7 +24,7 @@ _WORD = ir.IntType(64)
 
 
 class BlockType(types.Opaque):  # type: ignore[misc]
-    def __init__(self, unit: Any, record: Record) -> None:
+    def __init__(self, unit: Any, record: BlockRecord) -> None:
         super().__init__(unique(record.kind.__name__))
         self.unit, self.block_class = unit, record.kind
         self.slots = {slot.name: slot for slot in record.slots}
@@ -103,7 +103,7 @@ def _read(unit: Any, lower: Any, block: Any, slot: Slot) -> Any:
     place = _pointer(builder, block, slot.offset, ir.IntType(8))
     if isinstance(form, Elements):
         return _read_array(lower, place, kind)
-    if isinstance(form, Record):
+    if isinstance(form, BlockRecord):
         if form.kind is not tuple:
             return place
         return context.make_tuple(builder, kind, [_read(unit, lower, place, item) for item in form.slots])
@@ -148,13 +148,13 @@ def _read_array(lower: Any, place: Any, kind: Any) -> Any:
 def assignment(name: str, *, is_update: bool) -> Operation:
     """What stands for `target.name = value`, or with `is_update` for the end of `target.name += value`."""
 
-    def plan(arguments: list[Any], keywords: dict[str, Any]) -> Plan:
+    def plan(arguments: list[Any], keywords: dict[str, Any]) -> ValuePlan:
         block, value = arguments
         if not isinstance(block, BlockType):
             raise refusal("compiled code can assign only to the fields of a block")
         member = block.member(name)
         if isinstance(member, property) and member.fset:
-            setter: Plan = block.unit.planner(member.fset)(arguments, {})
+            setter: ValuePlan = block.unit.planner(member.fset)(arguments, {})
             return setter
         if not isinstance(member, Slot) or not isinstance(member.form, Number | Elements):
             raise refusal(f"compiled code cannot assign to {name}, which is not a State of numbers")
@@ -181,7 +181,7 @@ def narrows(given: Any, taken: Any) -> bool:
     return _width(taken) < _width(getattr(given, "type", given)) < len(_WIDTHS)
 
 
-def _assign_number(block: BlockType, slot: Slot, form: Number, given: Any) -> Plan:
+def _assign_number(block: BlockType, slot: Slot, form: Number, given: Any) -> ValuePlan:
     kind, plain = _type_of(block.unit, form), types.unliteral(given)
     if form.choices:
         fits = plain == kind
@@ -205,10 +205,10 @@ def _assign_number(block: BlockType, slot: Slot, form: Number, given: Any) -> Pl
         context.pack_value(builder, stored, value, place)
         return context.get_dummy_value()
 
-    return Plan(types.none, emit)
+    return ValuePlan(types.none, emit)
 
 
-def _assign_array(block: BlockType, slot: Slot, given: Any) -> Plan:
+def _assign_array(block: BlockType, slot: Slot, given: Any) -> ValuePlan:
     kind = _type_of(block.unit, slot.form)
     item = types.unliteral(getattr(given, "dtype", given))
     if _width(item) == _width(types.complex128) and kind.dtype != types.complex128:
@@ -220,7 +220,7 @@ def _assign_array(block: BlockType, slot: Slot, given: Any) -> Plan:
     else:
         copier = functions.fill if _width(given) < len(_WIDTHS) else functions.copy_sequence
     copying = block.unit.planner(copier)([kind, given], {})
-    return Plan(
+    return ValuePlan(
         types.none,
         lambda lower, values: copying.emit(lower, [block.read(lower, values[0], slot.name), values[1]]),
     )

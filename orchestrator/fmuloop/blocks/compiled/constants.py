@@ -11,8 +11,8 @@ from numba.core.registry import cpu_target
 
 from fmuloop.blocks.compiled.functions import C_FUNCTIONS, SUBSTITUTES, Unsubstituted
 from fmuloop.blocks.compiled.values import Known, Operation, Unusable, c_function, symbol
-from fmuloop.blocks.dependencies import MOST_ITEMS, is_library, is_namespace, namespace_of, python_function
-from fmuloop.blocks.layout import LONGEST_SEQUENCE
+from fmuloop.blocks.dependencies import MAX_ITEMS, is_library, is_namespace, namespace_of, python_function
+from fmuloop.blocks.layout import MAX_SEQUENCE_LENGTH
 
 UNKNOWN: Any = object()
 
@@ -44,7 +44,7 @@ def attribute(owner: Any, name: str) -> Any:
 
 def item(owner: Any, key: Any) -> Any:
     """The value of `owner[key]`, if that is a constant."""
-    if type(owner) is dict and len(owner) <= MOST_ITEMS and isinstance(key, str | int | enum.Enum):
+    if type(owner) is dict and len(owner) <= MAX_ITEMS and isinstance(key, str | int | enum.Enum):
         return owner.get(key, UNKNOWN)
     return UNKNOWN
 
@@ -63,7 +63,7 @@ def translate(unit: Any, value: Any) -> Any:
         return symbol(value)
     if type(value) is np.ndarray and value.dtype.kind in "biufc":
         return np.array(value, order="C")
-    if (isinstance(value, tuple) or type(value) in (list, frozenset)) and len(value) <= LONGEST_SEQUENCE:
+    if (isinstance(value, tuple) or type(value) in (list, frozenset)) and len(value) <= MAX_SEQUENCE_LENGTH:
         items = [unit.constant(member) for member in value]
         if type(value) is tuple and all(new is old for new, old in zip(items, value, strict=True)):
             return value

@@ -11,7 +11,7 @@ from numba.core.compiler_machinery import FunctionPass, register_pass
 from fmuloop.blocks.compiled import constants, operands
 from fmuloop.blocks.compiled.block_type import BlockType, assignment
 from fmuloop.blocks.compiled.values import Known
-from fmuloop.blocks.layout import Constant, Record
+from fmuloop.blocks.layout import BlockRecord, Constant
 
 DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
 _NAMED_FLOATS = ("inf", "+inf", "-inf", "Inf", "-Inf", "nan", "NaN")
@@ -148,7 +148,7 @@ class _Rewriter:
             return constants.attribute(owner, node.attr)
         # Knowing a block's constants this early lets Numba prune `if self.limit is not None`.
         form = getattr(owner.find(node.attr), "form", None)
-        if isinstance(form, Record) and form.kind is not tuple:
+        if isinstance(form, BlockRecord) and form.kind is not tuple:
             return self.unit.block_type(form)
         return form.value if isinstance(form, Constant) else constants.UNKNOWN
 

@@ -19,23 +19,23 @@ from numba.core import cgutils, compiler, errors, typed_passes, untyped_passes
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
+from fmuloop._support.native.compiler import KernelLibrary, NotRelocatableError, emit_entry
+from fmuloop._support.native.loader import imported_symbols
 from fmuloop.blocks.compiled import bytecode, constants, functions
 from fmuloop.blocks.compiled.block_type import BlockType
 from fmuloop.blocks.compiled.lowering import CheckedLowering
 from fmuloop.blocks.compiled.rewriting import Rewrite
-from fmuloop.blocks.compiled.values import CLOSE, OPEN, Known, Operation, Plan, refusal
+from fmuloop.blocks.compiled.values import CLOSE, OPEN, Known, Operation, ValuePlan, refusal
 from fmuloop.blocks.dependencies import LITERALS
-from fmuloop.blocks.layout import HEADER_BYTES, Constant, Form, Record
+from fmuloop.blocks.layout import HEADER_BYTES, BlockRecord, Constant, Form
 from fmuloop.blocks.tracebacks import NotCompilableError, is_installed, is_ours, quote
-from fmuloop.native.compiler import Library, NotRelocatableError, emit_entry
-from fmuloop.native.loader import imported_symbols
 
-Planner = Callable[[list[Any], dict[str, Any]], Plan]
+Planner = Callable[[list[Any], dict[str, Any]], ValuePlan]
 
-_LONGEST_REASON = 160
+_MAX_REASON_LENGTH = 160
 
 
-def compile_step(record: Record, names: Collection[str], *, standalone: bool = False) -> bytes:
+def compile_step(record: BlockRecord, names: Collection[str], *, standalone: bool = False) -> bytes:
     """Object code for `int32 entry(void* memory, double t, double dt)`. Raises `NotCompilableError`.
 
     Standalone code runs on any processor of this architecture, and needs only the C library.
@@ -44,7 +44,7 @@ def compile_step(record: Record, names: Collection[str], *, standalone: bool = F
     with global_compiler_lock, warnings.catch_warnings(action="ignore", category=errors.NumbaWarning):
         cpu_target.target_context.refresh()
         unit = Unit(names)
-        enter: Any = Known(Operation("enter", lambda *_: Plan(unit.block_type(record), _emit_enter)))
+        enter: Any = Known(Operation("enter", lambda *_: ValuePlan(unit.block_type(record), _emit_enter)))
 
         def entry(memory: Any, t: float, dt: float) -> None:
             enter(memory).step(t, dt)
@@ -92,7 +92,7 @@ class _Pipeline(compiler.CompilerBase):  # type: ignore[misc]
 class Unit:
     def __init__(self, names: Collection[str]) -> None:
         self._names = names
-        self._library = Library("block")
+        self._library = KernelLibrary("block")
         self._library.unit = self  # how our passes, which Numba creates, reach it
         self._compiled: dict[tuple[FunctionType, tuple[Any, ...]], Any] = {}
         self.references: list[tuple[Any, list[Callable[[], str]]]] = []
@@ -101,7 +101,7 @@ class Unit:
         self._block_types: dict[Any, BlockType] = {}
         self._constants: dict[int, tuple[Any, Any]] = {}
 
-    def block_type(self, record: Record) -> BlockType:
+    def block_type(self, record: BlockRecord) -> BlockType:
         """Blocks that are laid out alike share a type, and so their compiled methods."""
         key = _structure(record, self._names)
         if key not in self._block_types:
@@ -121,7 +121,7 @@ class Unit:
         return lambda arguments, keywords: self._plan_call(function, arguments, keywords)
 
     def substitute(self, function: Any) -> Operation:
-        def plan(arguments: list[Any], keywords: dict[str, Any]) -> Plan:
+        def plan(arguments: list[Any], keywords: dict[str, Any]) -> ValuePlan:
             ranks = tuple(getattr(kind, "ndim", 0) for kind in (*arguments, *keywords.values()))
             chosen = functions.SUBSTITUTES[function](ranks, set(keywords))
             try:
@@ -131,7 +131,7 @@ class Unit:
 
         return Operation(function.__name__, plan)
 
-    def _plan_call(self, function: FunctionType, arguments: list[Any], keywords: dict[str, Any]) -> Plan:
+    def _plan_call(self, function: FunctionType, arguments: list[Any], keywords: dict[str, Any]) -> ValuePlan:
         signature = inspect.signature(function, follow_wrapped=False)
         given = [*arguments, *keywords.values()]
         positions = {name: len(arguments) + index for index, name in enumerate(keywords)}
@@ -169,7 +169,7 @@ class Unit:
                 builder, compiled.fndesc, compiled.signature, list(map(value_of, sources))
             )
 
-        return Plan(compiled.signature.return_type, emit)
+        return ValuePlan(compiled.signature.return_type, emit)
 
     def compile(self, function: Any, arguments: tuple[Any, ...]) -> Any:
         if (function, arguments) not in self._compiled:
@@ -206,7 +206,7 @@ class Unit:
 
 
 def _structure(form: Form, names: Collection[str]) -> Any:
-    if isinstance(form, Record):
+    if isinstance(form, BlockRecord):
         # A constant that only `setup` uses must not set two blocks of a list apart.
         slots = (
             s for s in form.slots if not (isinstance(s.form, Constant) and s.name and s.name not in names)
@@ -234,6 +234,6 @@ def _reason(error: Exception) -> str:
     if ours := re.search(f"{OPEN}(.*?){CLOSE}", text):
         return ours[1]
     if call := re.search(r">>> (.*)", text):
-        return f"Numba has no {call[1][:_LONGEST_REASON]}"
+        return f"Numba has no {call[1][:_MAX_REASON_LENGTH]}"
     lines = (line.strip() for line in text.splitlines() if not line.startswith("Failed in "))
-    return next(filter(None, lines), type(error).__name__)[:_LONGEST_REASON].rstrip(".")
+    return next(filter(None, lines), type(error).__name__)[:_MAX_REASON_LENGTH].rstrip(".")

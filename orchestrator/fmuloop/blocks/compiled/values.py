@@ -15,8 +15,8 @@ from numba.core.imputils import lower_builtin, lower_constant
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import lower_getattr, models, register_model, type_callable, typeof_impl
 
+from fmuloop._support.files import digest
 from fmuloop.blocks.fields import choice_codes
-from fmuloop.files import digest
 
 OPEN, CLOSE = "«", "»"
 """These mark our own words within Numba's error messages."""
@@ -49,7 +49,7 @@ class Known:
     code: int = 0
 
 
-class Plan(NamedTuple):
+class ValuePlan(NamedTuple):
     """How to make one call."""
 
     result: Any
@@ -61,12 +61,12 @@ class Operation(types.Callable, types.Opaque):  # type: ignore[misc]
     """Something to call. `plan` takes the positional and the named arguments' types."""
 
     def __init__(
-        self, name: str, plan: Callable[[list[Any], dict[str, Any]], Plan], receiver: Any = None
+        self, name: str, plan: Callable[[list[Any], dict[str, Any]], ValuePlan], receiver: Any = None
     ) -> None:
         super().__init__(unique(name))
         self._plan, self.receiver = plan, receiver
 
-    def plan(self, arguments: Any, keywords: Any) -> Plan:
+    def plan(self, arguments: Any, keywords: Any) -> ValuePlan:
         return self._plan([self.receiver, *arguments] if self.receiver else list(arguments), dict(keywords))
 
     def get_call_type(self, context: Any, arguments: Any, keywords: Any) -> Any:
@@ -82,7 +82,7 @@ class Operation(types.Callable, types.Opaque):  # type: ignore[misc]
 def c_function(name: str, count: int) -> Operation:
     """A function of the C library, from `count` reals to one."""
 
-    def plan(arguments: list[Any], keywords: dict[str, Any]) -> Plan:
+    def plan(arguments: list[Any], keywords: dict[str, Any]) -> ValuePlan:
         if (
             keywords
             or [isinstance(kind, types.Float | types.Integer) for kind in arguments] != [True] * count
@@ -97,7 +97,7 @@ def c_function(name: str, count: int) -> Operation:
             lower.check_finite(result, reals)
             return result
 
-        return Plan(types.float64, emit)
+        return ValuePlan(types.float64, emit)
 
     return Operation(name, plan)
 

@@ -42,8 +42,8 @@ def bode(
     """Measure the running loop's gain and margins, or its closed-loop frequency response."""
     from fmuloop.cli.sweep_tables import show_bode
     from fmuloop.description.overrides import parse_assignments, parse_value
-    from fmuloop.experiment import Experiment
-    from fmuloop.frequency import api
+    from fmuloop.studies.experiment import Experiment
+    from fmuloop.studies.frequency import api
 
     loaded = Experiment.load(experiment)
     directory = options.result_folder(out, f"{loaded.name}_bode")

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from fmuloop.errors import InputError
+from fmuloop._support.errors import InputError
 
 
 def build(
@@ -44,13 +44,13 @@ def build(
 
 def _hand_on(table: dict[str, Any], target: Path) -> None:
     """As `export` would, since the cached FMU's own solver is not set up for inputs that jump."""
-    from fmuloop.description.components import Plant
-    from fmuloop.exchange.plant import export_plant
-    from fmuloop.system.fmu_component import FmuComponent
-    from fmuloop.system.plants import choose_plant
+    from fmuloop.description.components import PlantTable
+    from fmuloop.exports.plant import export_plant
+    from fmuloop.simulation.components.fmu import FmuComponent
+    from fmuloop.simulation.components.plants import choose_plant
 
     try:
-        choice = choose_plant("plant", Plant.model_validate(table), Path.cwd())
+        choice = choose_plant("plant", PlantTable.model_validate(table), Path.cwd())
     except InputError as error:
         raise InputError(str(error).removeprefix("plants.plant: ")) from None
     export_plant(FmuComponent("plant", "plant", choice), target, {}, {})

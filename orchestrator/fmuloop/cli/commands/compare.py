@@ -23,7 +23,7 @@ def compare(
     """Run an experiment at each fidelity level, and tabulate the differences and the cost."""
     from fmuloop.cli.tables import conclude
     from fmuloop.description.overrides import parse_assignments
-    from fmuloop.experiment import Experiment
+    from fmuloop.studies.experiment import Experiment
 
     loaded = Experiment.load(experiment)
     directory = options.result_folder(out, f"{loaded.name}_compare")

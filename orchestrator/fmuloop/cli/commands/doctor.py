@@ -4,8 +4,8 @@ import platform
 import tempfile
 from pathlib import Path
 
-from fmuloop.errors import RunError
-from fmuloop.files import cache_root
+from fmuloop._support.errors import RunError
+from fmuloop._support.files import cache_root
 
 _PROBE = "model Probe Real x(start=1, fixed=true); equation der(x) = -x; end Probe;"
 

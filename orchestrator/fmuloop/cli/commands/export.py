@@ -19,8 +19,8 @@ def export(
 ) -> None:
     """Export a controller or a plant as an FMU, or the whole experiment as an SSP."""
     from fmuloop.description.overrides import parse_assignments
-    from fmuloop.exchange import exporting
-    from fmuloop.experiment import Experiment
+    from fmuloop.exports import exporting
+    from fmuloop.studies.experiment import Experiment
 
     exporting.export(
         Experiment.load(experiment),

@@ -15,8 +15,8 @@ def info(
     fidelity: options.Fidelity = None,
 ) -> None:
     """Show what something holds: its ports, parameters and units, and its problems."""
+    from fmuloop.cli.overview.subjects import describe
     from fmuloop.cli.tables import show_table
-    from fmuloop.overview.subjects import describe
 
     for section in describe(subject, fidelity):
         if not section.headings:

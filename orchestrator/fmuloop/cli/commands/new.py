@@ -12,7 +12,7 @@ def new(
     fmu: Annotated[Path | None, Option(metavar="X.fmu", help="Wire the controller to this plant.")] = None,
 ) -> None:
     """Write an experiment and a controller to start from. Overwrites nothing."""
-    from fmuloop.scaffold import write_starter
+    from fmuloop.cli.scaffold import write_starter
 
     experiment, controller = write_starter(name or Path(fmu.resolve().stem if fmu else "experiment"), fmu)
     print(f"Wrote {experiment} and {controller}. Next: fmuloop run {shlex.quote(str(experiment))}")

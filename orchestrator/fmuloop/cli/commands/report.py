@@ -7,10 +7,10 @@ import typer
 from fmuloop.cli import options
 
 _PAGES = {
-    **dict.fromkeys(["run", "compare"], "fmuloop.report.page:run_page"),
-    "sweep": "fmuloop.sweep.report:sweep_page",
-    "tune": "fmuloop.tuning.report:tuning_page",
-    "bode": "fmuloop.frequency.report:bode_page",
+    **dict.fromkeys(["run", "compare"], "fmuloop.results.report.page:run_page"),
+    "sweep": "fmuloop.studies.sweep.report:sweep_page",
+    "tune": "fmuloop.studies.tuning.report:tuning_page",
+    "bode": "fmuloop.studies.frequency.report:bode_page",
 }
 
 

@@ -24,7 +24,7 @@ def run(
     """Run an experiment: every scenario with every variant."""
     from fmuloop.cli.tables import conclude
     from fmuloop.description.overrides import parse_assignments
-    from fmuloop.experiment import Experiment
+    from fmuloop.studies.experiment import Experiment
 
     loaded = Experiment.load(experiment)
     directory = options.result_folder(out, loaded.name)

@@ -39,9 +39,9 @@ def sweep(
 ) -> None:
     """Run an experiment over grids, lists or samples of its values, on all cores or a Dask cluster."""
     from fmuloop.description.overrides import parse_assignments
-    from fmuloop.experiment import Experiment
-    from fmuloop.sweep.api import run_sweep
-    from fmuloop.sweep.axes import parse_axes
+    from fmuloop.studies.experiment import Experiment
+    from fmuloop.studies.sweep.api import run_sweep
+    from fmuloop.studies.sweep.axes import parse_axes
 
     loaded = Experiment.load(experiment)
     directory = options.result_folder(out, f"{loaded.name}_sweep")

@@ -44,10 +44,10 @@ def tune(
     """Find the values that minimise a cost made of metrics, and write them as a variant."""
     from fmuloop.cli.sweep_tables import show_tuning
     from fmuloop.description.overrides import parse_assignments
-    from fmuloop.experiment import Experiment
-    from fmuloop.sweep.axes import parse_axes
-    from fmuloop.tuning import api
-    from fmuloop.tuning.goal import parse_limits
+    from fmuloop.studies.experiment import Experiment
+    from fmuloop.studies.sweep.axes import parse_axes
+    from fmuloop.studies.tuning import api
+    from fmuloop.studies.tuning.goal import parse_limits
 
     loaded = Experiment.load(experiment)
     directory = options.result_folder(out, f"{loaded.name}_tune")

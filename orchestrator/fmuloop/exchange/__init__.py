@@ -1,1 +1,0 @@
-"""Exchange with other tools: exported controllers, plants and systems."""

@@ -1,0 +1,1 @@
+"""Controllers, plants and whole systems, for other tools. `fmuloop.export` is the public function."""

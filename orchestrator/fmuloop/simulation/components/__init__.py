@@ -1,0 +1,1 @@
+"""The parts of a system: plants, controllers, sensors and signals."""

@@ -1,0 +1,103 @@
+"""One trial step of any tableau."""
+
+import math
+
+from fmuloop._support.native.kernels import inlined, kernel
+from fmuloop._support.native.structs import Floats
+from fmuloop.simulation.master.fmi import evaluate
+from fmuloop.simulation.master.layout import Fmu, Solver
+from fmuloop.simulation.master.newton import solve, solve_stage, update_jacobian
+
+IMPLICIT_CAUTION = 4.0  # the implicit pair's estimate leaves less margin than the explicit ones'
+FAST_MODE_FACTOR = 16  # what is really left of a very fast mode, over the once-filtered estimate
+
+
+@inlined
+def _combine(solver: Solver, weights: Floats, step: float, start: float, result: Floats) -> None:
+    """result = start * states + step * (the slopes, weighted)."""
+    states, slopes = solver.states, solver.slopes
+    for index in range(len(states)):
+        total = 0.0
+        for stage in range(len(weights)):
+            total += weights[stage] * slopes[stage * len(states) + index]
+        result[index] = start * states[index] + step * total
+
+
+@inlined
+def _relative_error(solver: Solver) -> float:
+    """The worst state's error as a share of what it is allowed; infinite if any is not a number."""
+    worst = checksum = 0.0
+    for index in range(len(solver.states)):
+        error = abs(solver.errors[index]) / max(solver.sizes[index], abs(solver.trial[index]))
+        worst = max(worst, error)
+        checksum += error + 0.0 * solver.trial[index]
+    return worst / solver.tolerance if math.isfinite(checksum) else math.inf
+
+
+@kernel
+def _implicit_stage(fmu: Fmu, stage: int, time: float, step: float, slope: Floats) -> bool:
+    solver, newton = fmu.solver, fmu.solver.newton
+    if stage == 1:
+        if not newton.has_jacobian:
+            update_jacobian(fmu)
+        for index in range(len(solver.states)):
+            solver.trial[index] = solver.states[index]
+    first = stage * (stage - 1) // 2
+    _combine(solver, solver.method.weights[first : first + stage], step, 1.0, newton.base)
+    converged = solve_stage(fmu, time, step * solver.method.diagonal, slope)
+    newton.has_jacobian = converged or newton.jacobian_time == fmu.time
+    return converged
+
+
+@kernel
+def _filter_errors(solver: Solver, is_last: bool) -> None:
+    """Discount the fast modes, which the method damps but its embedded solution does not.
+
+    What a step leaves of them matters only if no other follows before the plant is looked at.
+    """
+    errors, once = solver.errors, solver.newton.correction
+    solve(solver.newton, errors)
+    for index in range(len(errors)):
+        once[index] = errors[index]
+    solve(solver.newton, errors)
+    if is_last:
+        for index in range(len(errors)):
+            errors[index] += FAST_MODE_FACTOR * (once[index] - errors[index])
+
+
+@kernel
+def attempt(fmu: Fmu, end: float, is_last: bool, is_sampled: bool) -> float:
+    """Try a step to `end`, leaving the FMU and `solver.trial` there. An error up to 1 is acceptable."""
+    solver, method = fmu.solver, fmu.solver.method
+    step, last = end - fmu.time, method.stages - 1
+    first = 0
+    for stage in range(1, last + 1):
+        time = end if stage == last else min(fmu.time + method.nodes[stage] * step, end)
+        slope = solver.slopes[stage * len(solver.states) :]
+        if method.diagonal:
+            if not _implicit_stage(fmu, stage, time, step, slope):
+                return math.inf
+        else:
+            _combine(solver, method.weights[first : first + stage], step, 1.0, solver.trial)
+            if not evaluate(fmu, time, solver.trial, slope, is_sampled and stage == last):
+                return math.inf
+        first += stage
+    _combine(solver, method.error_weights, step, 0.0, solver.errors)
+    if method.diagonal:
+        _filter_errors(solver, is_last)
+        if not evaluate(fmu, end, solver.trial, solver.slopes[last * len(solver.states) :], is_sampled):
+            return math.inf
+    return _relative_error(solver) * (IMPLICIT_CAUTION if method.diagonal else 1.0)
+
+
+@inlined
+def accept(fmu: Fmu, end: float) -> None:
+    solver = fmu.solver
+    states, trial, sizes, slopes = solver.states, solver.trial, solver.sizes, solver.slopes
+    last_slope = (solver.method.stages - 1) * len(states)
+    for index in range(len(states)):
+        states[index] = trial[index]
+        sizes[index] = max(sizes[index], abs(trial[index]))
+        slopes[index] = slopes[last_slope + index]
+    solver.method.steps += 1
+    fmu.time = end

@@ -1,0 +1,227 @@
+"""A running system: advance it, read from it, write to it."""
+
+import logging
+import math
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, Self
+
+import numpy as np
+from fmpy.fmi1 import FMICallException
+
+from fmuloop._support.errors import InputError, RunError
+from fmuloop._support.native.callbacks import HEADER_WORDS, Callback
+from fmuloop.description.base import Quantity
+from fmuloop.description.units import convert
+from fmuloop.fmi.console import CapturedConsole
+from fmuloop.fmi.instance import FATAL
+from fmuloop.results.rows import Table
+from fmuloop.simulation import access, faults, heartbeat
+from fmuloop.simulation.assembly import Assembly
+from fmuloop.simulation.components.fmu import FmuComponent
+from fmuloop.simulation.components.termination import catch_terminate
+from fmuloop.simulation.master.entry import master_loop
+from fmuloop.simulation.master.layout import NEVER, Fault, Monitor, NumberType, Pulse, Stage
+from fmuloop.simulation.plan import Plan
+
+SECONDS_PER_CALL = 0.05  # the loop hands back this often, for progress and Ctrl-C
+FIRST_WORK, MAX_WORK = 16, 100_000
+MAX_LINES_KEPT = 200
+# Looking a member up in its enumeration costs as much as a sample of a small plant.
+COMPONENT, STOP, FINISHED = Pulse.COMPONENT.value, Pulse.STOP.value, Stage.FINISHED.value
+
+log = logging.getLogger("fmuloop")
+
+
+class Simulation:
+    """Between calls it rests at an instant with the plants sampled and the controllers not yet run.
+
+    It holds `capacity` rows; when they are full it hands them to `spill`, and overwrites them.
+    """
+
+    def __init__(self, plan: Plan, capacity: int, spill: Callable[[Table], None] | None = None) -> None:
+        self.plan, self._spill = plan, spill
+        self.seconds, self.rows_spilled = 0.0, 0
+        self.failure: str | None = None
+        self.note = ""
+        self._loop, self._work = master_loop(), FIRST_WORK
+        self._console, self._printed = CapturedConsole(), deque[str](maxlen=MAX_LINES_KEPT)
+        self._readers: dict[str, access.Reader] = {}
+        self._writers: dict[str, access.Writer] = {}
+        self._was_written = self._is_closed = False
+        self._components = list(plan.wiring.components.values())
+        self._heartbeat = heartbeat.current()
+        self._begin_heartbeat()
+        self._monitor = Monitor(pulse=self._heartbeat.pulse, poll_words=[0] * HEADER_WORDS)
+        self._poll = Callback(self._heartbeat.raise_if_interrupted, self._monitor.poll_words)
+        self._monitor.poll = self._poll.address
+        self._assembly = Assembly(plan, self._monitor, capacity)
+        self._system = self._assembly.system
+
+    def _begin_heartbeat(self) -> None:
+        timebase, titles = self.plan.timebase, [faults.title(each) for each in self._components]
+        self._heartbeat.begin(titles, timebase.start, float(timebase.tick), timebase.stop_tick)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def time(self) -> float:
+        return self._system.time
+
+    @property
+    def finished(self) -> bool:
+        return self._system.stage == FINISHED or self._is_closed
+
+    def initialise(self) -> None:
+        timebase, fmus = self.plan.timebase, self.plan.fmus
+        self._terminate_handler = catch_terminate(fmus)
+        for fmu in fmus:
+            with self._calling(fmu, "to initialise"):
+                fmu.enter_initialisation(timebase, self.plan.description.tolerance)
+        # An initial state may depend on an input, so values go round until they no longer change.
+        inputs = None
+        for _ in range(len(fmus) + 1):
+            self._call_loop()
+            inputs, earlier = [fmu.input_state() for fmu in fmus], inputs
+            if inputs == earlier or len(fmus) < 2:
+                break
+        for fmu in fmus:
+            with self._calling(fmu, "to initialise"):
+                fmu.exit_initialisation()
+        self._sample()
+
+    def advance(self, duration: Quantity | None = None, *, until: Quantity | None = None) -> None:
+        """Go on for `duration`, or `until` a time, or else to the end. It stops at the first instant due."""
+        self._require_running()
+        if duration is not None:
+            until = self.time + convert(duration, "s")
+        timebase = self.plan.timebase
+        tick = NEVER if until is None else math.ceil(min(timebase.tick_at(convert(until, "s")), NEVER))
+        if tick < self._system.tick:
+            raise InputError(f"the simulation is at {self.time:g} s and cannot go back. Start a new one.")
+        self.run_to(tick if tick < timebase.stop_tick else NEVER)
+
+    def run_to(self, pause: int, on_progress: Callable[[float], None] | None = None) -> None:
+        """Go on until the first instant at or after a tick."""
+        system = self._system
+        system.pause_tick = pause
+        while system.tick < pause and system.stage != FINISHED:
+            self._monitor.work_left = self._work
+            elapsed = self._call_loop()
+            self.seconds += elapsed
+            if self._heartbeat.pulse[STOP]:
+                raise KeyboardInterrupt
+            if self._monitor.work_left < 0:
+                self._work = int(min(MAX_WORK, self._work * min(16, SECONDS_PER_CALL / elapsed)) + 1)
+            if self._spill and system.recorder.rows == system.recorder.capacity:
+                self._spill(self.rows())
+                self.rows_spilled += system.recorder.rows
+                system.recorder.rows = 0
+            if on_progress:
+                on_progress(system.tick / system.stop_tick)
+
+    def read(self, name: str) -> Any:
+        """A signal, a port, a state or a parameter as it is now. An array's elements come as a flat array."""
+        if self._was_written:
+            self._sample()
+        if name not in self._readers:
+            self._readers[name] = access.reader(self.plan.wiring, name, self._calling)
+        return self._readers[name]()
+
+    def write(self, name: str, value: Any) -> None:
+        """From now on: hold a signal, or set an unconnected input, a tunable parameter or a block's state."""
+        if not self._was_written:
+            self._require_running()
+            # This instant's signals and samples are taken again.
+            self._system.stage, self._system.only_recording, self._was_written = Stage.SAMPLING, False, True
+        try:
+            if name not in self._writers:
+                self._writers[name] = access.writer(self.plan.wiring, name, self._calling)
+            self._writers[name](value)
+        except InputError as error:
+            raise InputError(f"{name}: {error}") from None
+
+    def rows(self) -> Table:
+        """Those held now, as views of the recorder's memory."""
+        recorder = self._system.recorder
+        words = recorder.table.reshape(-1, recorder.capacity)[:, : recorder.rows]
+        table: Table = {"time": words[0].view(np.float64)}
+        for terminal, cell, column in zip(self.plan.recorded, recorder.columns, words[1:], strict=True):
+            dtype = terminal.port.dtype
+            fills_word = cell.number <= NumberType.UINT64
+            table[str(terminal)] = column.view(dtype) if fills_word else column.view(np.float64).astype(dtype)
+        return table
+
+    def close(self) -> None:
+        """Free the FMUs, and pass on what they had to say."""
+        if self._is_closed:
+            return
+        for fmu in self.plan.fmus:
+            with self._calling(fmu, "to end"):
+                fmu.instance.close()
+            if fmu.instance.messages and not (self.failure or fmu.struct.terminated):
+                log.warning(f"{faults.title(fmu)} warned:{faults.quote(fmu.instance.messages)}")
+        self._is_closed, self._was_written = True, False
+        if self._printed and not (self.failure or self.note):
+            log.info(f"The FMUs printed:{faults.quote(self._printed)}")
+
+    def _require_running(self) -> None:
+        if self.failure or self.finished:
+            raise RunError(
+                self.failure or f"The simulation has ended, at t = {self.time:g} s. Start a new one."
+            )
+
+    def _sample(self) -> None:
+        self._system.stage, self._system.pause_tick = Stage.SAMPLING, self._system.tick
+        self._call_loop()
+
+    def _call_loop(self) -> float:
+        self._was_written, started = False, time.perf_counter()
+        with self._console:
+            has_halted = self._loop(self._system.pointer)
+        elapsed = time.perf_counter() - started
+        pulse = self._heartbeat.pulse
+        active, pulse[COMPONENT] = self._components[pulse[COMPONENT]], heartbeat.IDLE
+        if self._console.lines:
+            self._printed.extend(faults.meaningful(self._console.lines))
+        if has_halted and self._monitor.fault != Fault.TERMINATED:
+            # It stays so if Ctrl-C was the cause.
+            self.failure = f"The sample at t = {self.time:g} s was interrupted halfway. Start a new run."
+            if interruption := self._poll.exception():
+                raise interruption
+            if isinstance(active, FmuComponent) and self._monitor.fault == Fault.FMU_STATUS:
+                active.instance.is_broken = self._monitor.fault_detail == FATAL
+            self.failure = faults.explain(self._monitor, active, self._components, list(self._printed))
+            raise RunError(self.failure)
+        if has_halted or (self._monitor.terminated and self._system.stage == FINISHED):
+            self._system.stage = FINISHED
+            ender = next(fmu for fmu in self.plan.fmus if fmu.struct.terminated)
+            self.note = f"{faults.title(ender)} ended the run at t = {ender.struct.time:.9g} s."
+            self.note += faults.quote([*ender.instance.messages, *self._printed])
+        return elapsed
+
+    @contextmanager
+    def _calling(self, fmu: FmuComponent, purpose: str) -> Iterator[None]:
+        """Round calls into an FMU from Python: name it if it crashes, and quote it if it fails."""
+        if self._is_closed:
+            raise RunError(
+                f"{fmu.name} cannot be asked once the simulation is closed. Record the variable instead."
+            )
+        self._heartbeat.pulse[COMPONENT] = fmu.struct.index
+        try:
+            with self._console:
+                yield
+        except FMICallException as error:
+            fmu.instance.is_broken = error.status == FATAL
+            said = faults.quote([*fmu.instance.messages, *faults.meaningful(self._console.lines)])
+            self.failure = f"{faults.title(fmu)} failed {purpose}: {error}{said}"
+            raise RunError(self.failure) from None
+        finally:
+            self._heartbeat.leave_component()
+        self._printed.extend(faults.meaningful(self._console.lines))

@@ -1,0 +1,184 @@
+"""Before any case runs: build and compile, refuse bad input, and find every file that the cases depend on."""
+
+import functools
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any, NoReturn
+
+from fmuloop._support.errors import FmuloopError, InputError, RunError, located
+from fmuloop._support.files import cache_root, file_digest
+from fmuloop.blocks.tracebacks import is_installed
+from fmuloop.metrics import declared
+from fmuloop.metrics.trace import NoValueError
+from fmuloop.results.summary import ComponentSummary, Measurement
+from fmuloop.simulation.account import describe_components
+from fmuloop.simulation.master.entry import master_loop
+from fmuloop.simulation.simulation import Simulation
+from fmuloop.studies.runner.context import Choice, JobContext, Value
+from fmuloop.studies.runner.worker_process import WorkerFailure
+from fmuloop.studies.runner.workers import Workers
+
+SECONDS_TO_COMPILE = 60.0
+
+
+@dataclass(frozen=True)
+class CasePreview:
+    """What the plan of one case shows."""
+
+    choice: Choice
+    components: dict[str, ComponentSummary]
+    metrics: dict[str, Measurement]
+    """With their units and limits, but no values."""
+    recorded_values: int
+    files: set[Path]
+
+
+@dataclass
+class Preflight:
+    layouts: list[CasePreview]
+    files: list[Path]
+    _stamps: list[tuple[int, ...]] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self._stamps = [_stamp(file) for file in self.files]
+
+    @functools.cached_property
+    def digests(self) -> list[str]:
+        return [file_digest(file) for file in self.files]
+
+    def require_unchanged(self) -> None:
+        for file, stamp in zip(self.files, self._stamps, strict=True):
+            if _stamp(file) != stamp:
+                raise RunError(
+                    f"{file} was changed while its cases ran, so they would no longer agree. Start again."
+                )
+
+
+def _stamp(file: Path) -> tuple[int, ...]:
+    try:
+        status = file.stat()
+    except FileNotFoundError:
+        return ()
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def survey(
+    bench: JobContext, groups: Sequence[Sequence[Choice]], time_limit: float, files: Iterable[Path] = ()
+) -> Preflight:
+    """The cases of a group differ only in numbers. One must be sound; the others may just be out of range.
+
+    Users' code runs only in a worker, where it can crash or hang without harm.
+    """
+    for group in groups:
+        _first_success(lambda choice: bench.case(choice).build_plants(), group)
+    master_loop()
+    with Workers(1, time_limit=time_limit + SECONDS_TO_COMPILE, handler=bench) as workers:
+
+        def examine_in_worker(choice: Choice) -> CasePreview:
+            outcomes = [each for _, each in workers.run([partial(examine, choice)])]
+            if workers.interrupted:
+                raise KeyboardInterrupt
+            if isinstance(outcomes[0], WorkerFailure):
+                raise RunError(f"While setting up, {outcomes[0].message}")
+            return outcomes[0]
+
+        layouts = [_first_success(examine_in_worker, group) for group in groups]
+    return Preflight(layouts, sorted({*files, *(file for layout in layouts for file in layout.files)}))
+
+
+def _first_success(attempt: Callable[[Choice], Value], choices: Iterable[Choice]) -> Value:
+    errors = []
+    for choice in choices:
+        try:
+            return attempt(choice)
+        except FmuloopError as error:
+            errors.append(error)
+    raise errors[0]
+
+
+def examine(choice: Choice, bench: JobContext) -> CasePreview:
+    case = bench.case(choice)
+    touched = _touched_files()
+    plan = case.plan(bench.engine)
+    with located(case.label), Simulation(plan, capacity=1):
+        components = describe_components(plan)
+    code = (Path(name) for event, name in touched if event == "exec" and not is_installed(name))
+    opened = (Path(name).absolute() for event, name in touched if event == "open")
+    data = (file for file in opened if _is_data(file, case.directory))
+    given = (fmu.choice.path for fmu in plan.fmus if fmu.choice.path not in bench.built.values())
+    named = (case.directory / text for text in _texts(case.document))
+    files = expand(given) | {_normal(file) for file in (*code, *data, *named) if os.path.isfile(file)}  # noqa: PTH113 (any text may be tried)
+    metrics = declared.measure(plan.description.metrics, _no_rows, plan.columns, case.scenario, case.variant)
+    return CasePreview(choice, components, metrics, plan.most_rows * (len(plan.recorded) + 1), files)
+
+
+def expand(paths: Iterable[Path]) -> set[Path]:
+    """The files themselves, and those within the folders."""
+    files = set()
+    for path in paths:
+        if not path.exists():
+            raise InputError(f"there is no file {path}. Paths are relative to the experiment file.")
+        files |= {_normal(file) for file in (path, *path.rglob("*")) if file.is_file()}
+    return files
+
+
+def _normal(file: Path) -> Path:
+    return Path(os.path.abspath(file))  # noqa: PTH100 (`resolve` would follow links, and so rename the file)
+
+
+def _is_data(file: Path, directory: Path) -> bool:
+    """Only what lies beside the experiment: a library may open private files elsewhere."""
+    file, directory = _normal(file), _normal(directory)
+    is_beside = file.parent == directory or (directory != directory.parent and file.is_relative_to(directory))
+    if not is_beside or file.is_relative_to(cache_root()):
+        return False
+    is_hidden = any(part.startswith(".") for part in file.relative_to(directory).parts)
+    return not (is_hidden or file.suffix in (".py", ".pyc") or is_installed(str(file)))
+
+
+def _texts(value: Any) -> Iterator[str | Path]:
+    if isinstance(value, str | Path):
+        yield value
+    elif isinstance(value, Mapping | list):
+        for each in value.values() if isinstance(value, Mapping) else value:
+            yield from _texts(each)
+
+
+def _no_rows(*_: object) -> NoReturn:
+    raise NoValueError("")
+
+
+@functools.cache
+def _touched_files() -> set[tuple[str, str]]:
+    """From now on, each file that this process executes or reads. A hook stays for good: workers only."""
+    touched = set()
+
+    def note(event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "exec":
+            touched.add((event, getattr(arguments[0], "co_filename", "")))
+        elif event == "open" and not isinstance(arguments[0], int) and not arguments[2] & _WRITING:
+            touched.add((event, os.fsdecode(arguments[0])))
+
+    for name in own_modules():
+        del sys.modules[name]  # so that they are executed again, and seen
+    sys.addaudithook(note)
+    return touched
+
+
+_WRITING = os.O_WRONLY | os.O_RDWR
+
+
+def own_modules() -> list[str]:
+    """The names of the modules loaded from the user's own sources."""
+    files = {
+        name: getattr(module, "__dict__", {}).get("__file__") for name, module in list(sys.modules.items())
+    }
+    return [
+        name
+        for name, file in files.items()
+        if isinstance(file, str) and file.endswith(".py") and not is_installed(file) and name != "__main__"
+    ]

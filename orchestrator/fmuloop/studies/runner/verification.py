@@ -1,0 +1,41 @@
+"""Running a case again at a tighter tolerance, to see how far its result moves."""
+
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+from fmuloop.blocks.program import Engine
+from fmuloop.description.experiment import MIN_TOLERANCE
+from fmuloop.results.differences import signal_differences
+from fmuloop.results.run import StoredRun
+from fmuloop.simulation import heartbeat
+from fmuloop.studies.runner.case import Case
+from fmuloop.studies.runner.execution import run_case
+from fmuloop.studies.runner.interruption import CtrlC
+
+TIGHTER_BY = 1e-3
+
+
+def verify(run: StoredRun, case: Case, engine: Engine, folder: Path | None) -> None:
+    """Notes the outcome in the summary of `run`. The second run's rows stay in `folder` meanwhile."""
+    tolerance = max(case.description().tolerance * TIGHTER_BY, MIN_TOLERANCE)
+    tight_case = replace(case, document=case.document | {"tolerance": tolerance})
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        tight = run_case(tight_case, engine, folder and Path(scratch, "tight.parquet"))
+        if tight.summary.status != "ok":
+            run.summary.status = tight.summary.status
+            run.summary.message = f"At the tolerance {tolerance:g}: {tight.summary.message}"
+            return
+        ctrl_c = CtrlC(heartbeat.current())
+        with ctrl_c.heeded(), ctrl_c.allowed():
+            differences = signal_differences(run, tight)
+    run.summary.verification = {
+        "tolerance": tolerance,
+        "signals": {
+            name: {"difference": each["max"], "peak": each["peak"]} for name, each in differences.items()
+        },
+        "metrics": {
+            name: {"value": value, "tight": tight.summary.metrics[name]}
+            for name, value in run.summary.metrics.items()
+        },
+    }
