@@ -16,9 +16,8 @@ _OF_THE_C_RUNTIME = re.compile(rb"completed\.\d+|__dso_handle")
 @functools.lru_cache(maxsize=256)
 def may_share_binary(model: FmuModel, binary: Path) -> bool:
     """For instances that start and end together. FMUs often claim this wrongly, so it needs evidence."""
-    if not model.is_from_openmodelica:
+    if not model.quirks.keeps_values_in_instance:
         return _has_no_variables(binary.read_bytes())
-    # Its runtime keeps a model's values with the instance, but external functions may not.
     includes = list(model.directory.glob("sources/*_includes.h"))
     headers = [file.read_bytes() for file in model.directory.glob("sources/*_functions.h")]
     calls_out = any(re.search(rb'extern (?!"C")', text) for text in headers)

@@ -74,8 +74,8 @@ class FmuInstance:
                 )
             else:
                 self.fmi.instantiate(callbacks=self._fmi2_callbacks())
-                if self.model.is_from_openmodelica:
-                    self.fmi.setDebugLogging(True, ["logStatusError"])  # or it keeps its reasons to itself
+                if category := self.model.quirks.error_log_category:
+                    self.fmi.setDebugLogging(True, [category])
         except Exception as error:
             if type(error) is not Exception:  # FMPy's way to say that the FMU returned no instance
                 raise
@@ -104,8 +104,7 @@ class FmuInstance:
         for variable in values:
             if variable.causality not in ("structuralParameter", "input"):
                 self.set(variable, values[variable])
-        # Under Model Exchange, Dymola's FMUs warn of a tolerance, while OpenModelica's need one for events.
-        wants_tolerance = self.interface == "co_simulation" or self.model.is_from_openmodelica
+        wants_tolerance = self.interface == "co_simulation" or self.model.quirks.needs_tolerance
         setup = {"tolerance": tolerance if wants_tolerance else None, "startTime": start, "stopTime": stop}
         if self.model.is_fmi3:
             self.fmi.enterInitializationMode(**setup)
@@ -135,8 +134,7 @@ class FmuInstance:
 
     def close(self) -> None:
         if self.fmi.component and not self.is_broken:
-            # Terminating is where FMUs close their files. OpenModelica's do that when freed.
-            if self._is_initialised and not self.model.is_from_openmodelica:
+            if self._is_initialised and self.model.quirks.needs_terminate:
                 with contextlib.suppress(FMICallException):
                     self.fmi.terminate()
             (self.fmi.fmi3FreeInstance if self.model.is_fmi3 else self.fmi.fmi2FreeInstance)(

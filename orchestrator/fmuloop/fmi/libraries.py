@@ -82,9 +82,8 @@ class LoadedBinary:
         return copy.copy(self._wrapper)
 
     def note_instantiation(self) -> None:
-        """Each of OpenModelica's takes a pthread key and never returns it; a process has only 1,024."""
-        if self._model.is_from_openmodelica and hasattr(self._wrapper.dll, "mmc_thread_data_key"):
-            self._thread_keys.add(ctypes.c_uint.in_dll(self._wrapper.dll, "mmc_thread_data_key").value)
+        if (key := self._model.quirks.leaked_thread_key) and hasattr(self._wrapper.dll, key):
+            self._thread_keys.add(ctypes.c_uint.in_dll(self._wrapper.dll, key).value)
 
     def leave(self) -> None:
         """Once an instance is freed. After the last, the copy can serve another simulation."""

@@ -12,6 +12,7 @@ import fmpy
 from fmuloop._support.errors import InputError
 from fmuloop._support.files import cached, digest
 from fmuloop.fmi.archive import check_xml, unpack
+from fmuloop.fmi.quirks import Quirks, quirks_of
 from fmuloop.fmi.variables import Variable, defined_unit, describe_variable
 
 MAX_CLOCKS_NAMED = 3
@@ -33,21 +34,25 @@ class FmuModel:
     def is_fmi3(self) -> bool:
         return bool(self.description.fmiMajorVersion == 3)
 
-    @property
-    def is_from_openmodelica(self) -> bool:
-        return "OpenModelica" in (self.description.generationTool or "")
+    @functools.cached_property
+    def quirks(self) -> Quirks:
+        return quirks_of(self.description.generationTool or "")
 
     @property
     def interfaces(self) -> list[str]:
         """Those that it can be run through, the preferred one first."""
-        # OpenModelica's binaries always hold Model Exchange, and their own solver defaults to one Euler step.
-        has_model_exchange = self.description.modelExchange or self.is_from_openmodelica
+        has_model_exchange = self.description.modelExchange or self.quirks.always_has_model_exchange
         offered = {"model_exchange": has_model_exchange, "co_simulation": self.description.coSimulation}
         return [name for name, is_offered in offered.items() if is_offered]
 
     def capabilities(self, interface: str) -> Any:
         exchange = self.description.modelExchange if interface == "model_exchange" else None
         return exchange or self.description.coSimulation
+
+    def state_behind(self, name: str) -> Variable | None:
+        """The state of which an output is only a copy, if the exporter keeps the two apart."""
+        prefix = self.quirks.output_state_prefix
+        return self.variables.get(prefix + name) if prefix and name in self.variables else None
 
     def default(self, attribute: str) -> float | None:
         """A number of its default experiment."""
@@ -103,9 +108,7 @@ class FmuModel:
         def build(draft: Path) -> None:
             configuration = self._build_configuration(interface)
             sources = self.directory / "sources"
-            compile_sources(
-                sources, configuration, draft / name, is_from_openmodelica=self.is_from_openmodelica
-            )
+            compile_sources(sources, configuration, draft / name, self.quirks.compiler_flags)
 
         return cached("compiled", digest(self.directory.name, str(name)), build) / name
 

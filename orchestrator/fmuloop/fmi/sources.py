@@ -4,6 +4,7 @@ import logging
 import os
 import shutil
 import subprocess
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -11,22 +12,20 @@ from typing import Any
 import fmpy
 
 from fmuloop._support.errors import InputError
-from fmuloop.toolchain.binary import DEFINITIONS, find_gcc
+from fmuloop.toolchain.binary import find_gcc
 from fmuloop.toolchain.openmodelica import find_omc
 
 MAX_LINES_QUOTED = 12
 _HEADERS = Path(fmpy.__file__).with_name("c-code")
 _CPP_SUFFIXES = (".cpp", ".cc", ".cxx")
-# Its FMUs declare their files but not these. SUNDIALS is not among the files, and Model Exchange needs none.
-_OPENMODELICA_FLAGS = [*(each for each in DEFINITIONS if each != "-DWITH_SUNDIALS"), "-std=gnu17"]
 
 
-def compile_sources(sources: Path, configuration: Any, binary: Path, *, is_from_openmodelica: bool) -> None:
+def compile_sources(sources: Path, configuration: Any, binary: Path, undeclared_flags: Sequence[str]) -> None:
     """`configuration` is FMPy's BuildConfiguration."""
     logging.getLogger("fmuloop").info(f"Compiling {configuration.modelIdentifier} from its sources, once.")
     binary.parent.mkdir(parents=True)
     files = [
-        (_inside(sources, name), _flags(sources, file_set) + _OPENMODELICA_FLAGS * is_from_openmodelica)
+        (_inside(sources, name), [*_flags(sources, file_set), *undeclared_flags])
         for file_set in configuration.sourceFileSets
         for name in file_set.sourceFiles
         if not name.endswith((".h", ".hpp"))

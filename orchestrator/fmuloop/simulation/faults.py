@@ -8,7 +8,6 @@ import numpy as np
 from fmuloop.simulation.components.base import Component, Terminal
 from fmuloop.simulation.components.controllers import BlockComponent
 from fmuloop.simulation.components.fmu import FmuComponent
-from fmuloop.simulation.components.fmu_ports import OUTPUT_STATE_PREFIX
 from fmuloop.simulation.components.fmu_structs import state_names
 from fmuloop.simulation.master.layout import Fault, Monitor
 
@@ -78,7 +77,7 @@ def _explain_stall(monitor: Monitor, plant: FmuComponent, when: str, said: str) 
     has_escaped = bool(len(values)) and np.abs(values).max() > ESCAPED
     index = int(np.abs(values).argmax()) if has_escaped else monitor.fault_detail
     state = f"{plant.name}.{state_names(plant.instance, plant.layout)[index]}" if index >= 0 else ""
-    state = state.replace(OUTPUT_STATE_PREFIX, "")
+    state = state.replace(plant.model.quirks.output_state_prefix or "", "")
     if has_escaped:
         return f"{state} diverged {when}, having reached {values[index]:.4g}. {DIVERGED}"
     if monitor.fault == Fault.TOO_MANY_STEPS:

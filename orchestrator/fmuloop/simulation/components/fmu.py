@@ -136,7 +136,7 @@ class FmuComponent(Component):
         functions, indicators = functions_of(instance), indicator_count(instance, self.layout)
         max_step = self.max_step
         if max_step == math.inf and (
-            indicators or (self.model.is_from_openmodelica and functions.completed_step)
+            indicators or (self.model.quirks.may_hide_history and functions.completed_step)
         ):
             max_step = longest_blind_step(timebase.time(timebase.stop_tick) - timebase.start, tolerance)
         solver = make_solver(
@@ -153,8 +153,8 @@ class FmuComponent(Component):
             index=index,
             functions=functions,
             is_fmi3=self.model.is_fmi3,
-            survives_errors=self.model.is_from_openmodelica,
-            sums_its_time=self.model.is_from_openmodelica,
+            survives_errors=self.model.quirks.survives_errors,
+            sums_its_time=self.model.quirks.sums_its_time,
             replies=[0] * 4,
             time=timebase.start,
             period=timebase.ticks(self.sample_time) if self.sample_time else 0,

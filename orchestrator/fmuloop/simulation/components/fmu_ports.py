@@ -15,7 +15,6 @@ from fmuloop.fmi.variables import Variable
 from fmuloop.results.summary import Role
 from fmuloop.simulation.components.base import Port
 
-OUTPUT_STATE_PREFIX = "_D_outputAlias_"  # OpenModelica moves a state that is an output to this name
 MAX_ELEMENTS = 10**6
 
 _ROLES: dict[str, Role] = {
@@ -81,7 +80,7 @@ def resolve_parameters(
     values: dict[Variable, list[Any]] = {}
     for name, value in parameters.items():
         with located(f"{where}.{name}"):
-            if (state := model.variables.get(OUTPUT_STATE_PREFIX + name)) and name in model.variables:
+            if state := model.state_behind(name):
                 state = replace(state, name=name, unit=model.variables[name].unit)
                 values[state] = state.checked(value)
             elif variable := model.variables.get(name):

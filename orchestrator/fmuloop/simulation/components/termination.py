@@ -30,7 +30,9 @@ def catch_terminate(fmus: Sequence[FmuComponent]) -> Any:
 
     handler = _Handler(note)
     for fmu in fmus:
-        if fmu.model.is_from_openmodelica and hasattr(library := fmu.instance.fmi.dll, "omc_terminate"):
-            pointer = ctypes.c_void_p.in_dll(library, "omc_terminate")
+        if (symbol := fmu.model.quirks.terminate_pointer) and hasattr(
+            library := fmu.instance.fmi.dll, symbol
+        ):
+            pointer = ctypes.c_void_p.in_dll(library, symbol)
             pointer.value = ctypes.cast(handler, ctypes.c_void_p).value
     return handler

@@ -1,0 +1,58 @@
+"""Where an exporter's FMUs differ from the standard, or offer more than they declare. One record each."""
+
+from dataclasses import dataclass
+
+from fmuloop.toolchain.binary import DEFINITIONS
+
+
+@dataclass(frozen=True)
+class Quirks:
+    """The defaults describe an FMU that follows the standard."""
+
+    always_has_model_exchange: bool = False
+    """Its binary holds Model Exchange even if only co-simulation is declared."""
+    needs_tolerance: bool = False
+    """Under Model Exchange too, for its events. Dymola's FMUs warn if they get one there."""
+    error_log_category: str | None = None
+    """Without this category switched on, it does not say why a call failed."""
+    needs_terminate: bool = True
+    """False if it closes its files when it is freed."""
+    survives_errors: bool = False
+    """An error in a trial evaluation leaves it usable."""
+    sums_its_time: bool = False
+    """In co-simulation it adds up its steps, and must be given that sum as the current time."""
+    may_hide_history: bool = False
+    """It may hold a `delay`, whose accuracy depends on the step, if it asks to be told of each step."""
+    leaked_thread_key: str | None = None
+    """The symbol of a pthread key that each instance takes and never returns. A process has only 1,024."""
+    terminate_pointer: str | None = None
+    """The symbol of the pointer through which Modelica's `terminate()` is called."""
+    keeps_values_in_instance: bool = False
+    """Only external functions may have global state, and its sources show whether it calls any."""
+    output_state_prefix: str | None = None
+    """A state that is an output moves to a variable with this in front of its name."""
+    compiler_flags: tuple[str, ...] = ()
+    """Needed to compile its sources, but not declared."""
+
+
+_BY_TOOL = {
+    "OpenModelica": Quirks(
+        always_has_model_exchange=True,  # and its own solver defaults to one Euler step
+        needs_tolerance=True,
+        error_log_category="logStatusError",
+        needs_terminate=False,
+        survives_errors=True,
+        sums_its_time=True,
+        may_hide_history=True,
+        leaked_thread_key="mmc_thread_data_key",
+        terminate_pointer="omc_terminate",
+        keeps_values_in_instance=True,
+        output_state_prefix="_D_outputAlias_",
+        # SUNDIALS is not among its sources, and Model Exchange needs none.
+        compiler_flags=(*(each for each in DEFINITIONS if each != "-DWITH_SUNDIALS"), "-std=gnu17"),
+    ),
+}
+
+
+def quirks_of(generation_tool: str) -> Quirks:
+    return next((quirks for tool, quirks in _BY_TOOL.items() if tool in generation_tool), Quirks())
