@@ -5,7 +5,7 @@ import pytest
 from blocks.block_driver import Driver
 from scipy import special
 
-from fmuloop import Block, InputError, Output, State
+from fmuloop import Block, InputError, Output, RunError, State
 
 LOG = []
 
@@ -119,3 +119,22 @@ def test_a_foreign_number_does_not_outlive_the_step():
     block = Driver(Single, "python").step().step()
     assert block["seen"]
     assert block["x"] == float(np.float32(0.1))
+
+
+def test_a_fault_of_the_compiler_is_neither_blamed_on_the_block_nor_cached(monkeypatch, tmp_path, caplog):
+    class Valid(Block):
+        y: Output
+
+        def step(self, t, dt):
+            self.y = 1 + t
+
+    monkeypatch.setenv("FMULOOP_CACHE", str(tmp_path))
+    with monkeypatch.context() as broken:
+        broken.setattr("fmuloop.blocks.compiled.block_type._pointer", lambda *_: {}["lost"])
+        assert Driver(Valid, "auto").step()["y"] == 1
+        with pytest.raises(RunError, match="failed internally") as fault:
+            Driver(Valid, "compiled")
+    [note] = caplog.messages
+    for message in (note, str(fault.value)):
+        assert "KeyError" in message and "not a fault of the block" in message and "self.y" not in message
+    assert Driver(Valid, "auto").program.engine == "compiled"

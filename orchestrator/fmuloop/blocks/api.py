@@ -42,7 +42,7 @@ def field(
     below: float | None = None,
     shape: int | str | tuple[int | str, ...] | None = None,
 ) -> Any:
-    """Give a field more than a default: `inductance: float = field(2e-3, "H", "Filter inductor", above=0)`.
+    """Declare a field in detail: `inductance: float = field(2e-3, "H", "Filter inductor", above=0)`.
 
     `min` and `max` include their limit; `above` and `below` do not. Each length in an array's `shape` is a
     number or the name of an int parameter, and a single number as the default fills the array.

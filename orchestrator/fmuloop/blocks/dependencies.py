@@ -9,6 +9,7 @@ import enum
 import functools
 import hashlib
 import sys
+from collections.abc import Iterator
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
@@ -16,7 +17,7 @@ import numpy as np
 
 from fmuloop._support.files import digest
 from fmuloop.blocks.instances import CastOnAssignment, is_block, is_block_class
-from fmuloop.blocks.layout import BlockRecord, Constant, Form, Number
+from fmuloop.blocks.layout import BlockRecord, Constant, Form, Scalar
 
 MAX_FUNCTIONS = 1000
 MAX_ITEMS = 10_000
@@ -47,6 +48,21 @@ def is_namespace(value: Any) -> bool:
     is_plain = hasattr(value, "__dict__") or hasattr(value, "__dataclass_fields__")
     is_own = type(value) is SimpleNamespace or not is_library(type(value))
     return is_plain and is_own and not callable(value) and not is_block(value)
+
+
+def is_plain_object(value: Any) -> bool:
+    """Whether all the state of `value` is in its attributes, with none hidden in C code."""
+    kind: Any = type(value)
+    has_attributes = hasattr(value, "__dict__") or hasattr(kind, "__slots__")
+    return kind is SimpleNamespace or (has_attributes and kind.__new__ is object.__new__)
+
+
+def nested_code(code: CodeType) -> Iterator[CodeType]:
+    """The code itself, and that of the functions and comprehensions in it."""
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from nested_code(constant)
 
 
 def namespace_of(value: Any) -> list[Any]:
@@ -110,7 +126,7 @@ class Dependencies:
                 self._namespaces.append(([constants], set()))
         elif isinstance(form, Constant):
             self._add(form.value)
-        elif isinstance(form, Number):
+        elif isinstance(form, Scalar):
             self._parts.append(form.kind.__name__)
             if form.choices:
                 self._add(form.choices)

@@ -1,4 +1,4 @@
-"""A block's life as a Python object: its values, its `setup`, and what assigning to its fields does."""
+"""A block as a Python object: its values, its `setup`, and assignment to its fields."""
 
 import copy
 import enum
@@ -17,12 +17,12 @@ from fmuloop.blocks.tracebacks import describe
 
 MAX_ELEMENTS = 1_000_000
 
-_NOTES = "__notes__"
+_METADATA = "__metadata__"
 _PLAIN = (float, int, bool, complex, str, type(None))
 
 
 @dataclass
-class Notes:
+class Metadata:
     """What fmuloop keeps about one block, beside its values."""
 
     fills: dict[str, Any] = field(default_factory=dict)
@@ -34,8 +34,8 @@ class Notes:
     in_use: bool = False
 
 
-def notes(block: Any) -> Notes:
-    found: Notes = values_of(block)[_NOTES]
+def metadata(block: Any) -> Metadata:
+    found: Metadata = values_of(block)[_METADATA]
     return found
 
 
@@ -63,7 +63,7 @@ def attributes(block: Any) -> Iterator[tuple[str, Any]]:
     values, fields = values_of(block), fields_of(block)
     yield from ((name, values[name]) for name in fields if name in values)
     for name, value in values.items():
-        if name not in fields and name not in (_NOTES, "step", "setup"):
+        if name not in fields and name not in (_METADATA, "step", "setup"):
             yield name, value
 
 
@@ -100,7 +100,7 @@ class CastOnAssignment:
             self._assign_array(values, declared, np.asarray(value))
 
     def _assign_array(self, values: dict[str, Any], declared: Field, value: Any) -> None:
-        name, known = self.name, values[_NOTES]
+        name, known = self.name, values[_METADATA]
         if value.dtype.kind not in ("biufc" if declared.kind is complex else "biuf"):
             raise TypeError(f"{name} holds {declared.kind.__name__} values, not {value.dtype}")
         current: Any = values.get(name)
@@ -123,7 +123,7 @@ def _cast(name: str, kind: type, value: Any) -> Any:
 
 
 def initialise(block: Any, given: Mapping[str, Any]) -> None:
-    values = _begin(block, Notes())
+    values = _begin(block, Metadata())
     for name, declared in fields_of(block).items():
         if declared.has_default:
             _give(block, name, declared.default, f"{type(block).__name__}.")
@@ -141,11 +141,11 @@ def initialise(block: Any, given: Mapping[str, Any]) -> None:
     _shape_arrays(block, "", final=False)
 
 
-def _begin(block: Any, known: Notes) -> dict[str, Any]:
+def _begin(block: Any, known: Metadata) -> dict[str, Any]:
     values = values_of(block)
     # Until it is set up, these hide the block's own methods, so that a test can create it and call either.
     values.update(setup=functools.partial(_set_up_now, block), step=functools.partial(_first_step, block))
-    values[_NOTES] = known
+    values[_METADATA] = known
     return values
 
 
@@ -165,14 +165,14 @@ def _copy(value: Any) -> Any:
         return type(value)(map(_copy, value))
     if not is_block(value):
         return copy.deepcopy(value)
-    twin: Any = object.__new__(getattr(type(value), "__watched__", type(value)))
-    known = notes(value)
+    clone: Any = object.__new__(getattr(type(value), "__watched__", type(value)))
+    known = metadata(value)
     if known.ready:
-        values_of(twin)[_NOTES] = Notes(read_by_setup=set(known.read_by_setup), ready=True)
+        values_of(clone)[_METADATA] = Metadata(read_by_setup=set(known.read_by_setup), ready=True)
     else:
-        _begin(twin, Notes(dict(known.fills)))
-    values_of(twin).update({name: _copy(item) for name, item in attributes(value)})
-    return twin
+        _begin(clone, Metadata(dict(known.fills)))
+    values_of(clone).update({name: _copy(item) for name, item in attributes(value)})
+    return clone
 
 
 def _give(block: Any, name: str, value: Any, path: str, *, from_experiment: bool = False) -> None:
@@ -203,7 +203,7 @@ def _give(block: Any, name: str, value: Any, path: str, *, from_experiment: bool
         raise InputError(f"{where}: {error}") from None
     setattr(block, name, parsed if declared.kind in DTYPES else _copy(parsed))
     if from_experiment:
-        notes(block).given[name] = parsed
+        metadata(block).given[name] = parsed
 
 
 def create(block_class: Any, parameters: Mapping[str, Any], sample_time: float) -> Any:
@@ -218,7 +218,7 @@ def create(block_class: Any, parameters: Mapping[str, Any], sample_time: float) 
 def set_up(block: Any, sample_time: float | None, path: str = "") -> None:
     """Check the parameters and run `setup`, of this block and then of those nested in it."""
     values, fields = values_of(block), fields_of(block)
-    if notes(block).ready or "setup" not in values:
+    if metadata(block).ready or "setup" not in values:
         return
     del values["setup"], values["step"]
     for name, _ in attributes(block):
@@ -234,7 +234,7 @@ def set_up(block: Any, sample_time: float | None, path: str = "") -> None:
         _run_setup(block, path)
         _settle_values(block, path)
     _shape_arrays(block, path, final=True)
-    notes(block).ready = True
+    metadata(block).ready = True
     for name, child in list(children(block)):
         set_up(child, sample_time, f"{path}{name}.")
 
@@ -264,7 +264,7 @@ def _number(declared: Field, value: Any) -> Any:
 
 
 def _shape_arrays(block: Any, path: str, *, final: bool, strict: bool = False) -> None:
-    values, known = values_of(block), notes(block)
+    values, known = values_of(block), metadata(block)
     for name, declared in fields_of(block).items():
         array = values.get(name)
         if not declared.is_array or array is None:
@@ -318,8 +318,8 @@ def _run_setup(block: Any, path: str) -> None:
     now = dict(_tree(block, path))
     for where, member, _ in tree[1:]:
         replaced = now.get(where, member)
-        for name, value in notes(member).given.items():
-            if not notes(replaced).ready and not np.array_equiv(getattr(replaced, name, np.nan), value):
+        for name, value in metadata(member).given.items():
+            if not metadata(replaced).ready and not np.array_equiv(getattr(replaced, name, np.nan), value):
                 raise InputError(
                     f"{where}{name}: the setup of {type(block).__name__} overwrites this. "
                     "Set the parameters that it derives it from."
@@ -329,7 +329,7 @@ def _run_setup(block: Any, path: str) -> None:
 @functools.lru_cache(maxsize=256)
 def _watching(block_class: Any) -> Any:
     def note_reading(block: Any, name: str) -> Any:
-        notes(block).read_by_setup.update(fields_of(block) if name == "__dict__" else (name,))
+        metadata(block).read_by_setup.update(fields_of(block) if name == "__dict__" else (name,))
         return object.__getattribute__(block, name)
 
     namespace = {"__getattribute__": note_reading, "__watched__": block_class, "__declared__": {}}

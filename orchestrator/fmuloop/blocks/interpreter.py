@@ -17,7 +17,7 @@ from fmuloop._support.native.callbacks import Callback, raised_by
 from fmuloop._support.native.structs import WORD
 from fmuloop.blocks.fields import choice_codes
 from fmuloop.blocks.instances import fields_of, needs_cast, values_of
-from fmuloop.blocks.layout import HEADER_BYTES, Memory, Number, Placed
+from fmuloop.blocks.layout import HEADER_BYTES, Location, Memory, Scalar
 
 _FORMATS = {float: "d", int: "q", bool: "?7x", complex: "dd"}
 
@@ -25,15 +25,15 @@ _FORMATS = {float: "d", int: "q", bool: "?7x", complex: "dd"}
 class FieldTypeError(TypeError):
     """`step` left a value in a field that the field cannot hold."""
 
-    def __init__(self, placed: Placed, kind: type, value: Any) -> None:
+    def __init__(self, location: Location, kind: type, value: Any) -> None:
         size = "64-bit " if kind is int else ""
-        super().__init__(f"{placed.path} holds a {size}{kind.__name__}, and cannot take {value!r}")
-        self.attribute = placed.slot.name
+        super().__init__(f"{location.path} holds a {size}{kind.__name__}, and cannot take {value!r}")
+        self.attribute = location.slot.name
 
 
 def interpreted_step(memory: Memory) -> Callback:
     # What setup added stays out of the memory, so that step may do with it whatever Python allows.
-    declared = [placed for placed in memory.numbers if placed.slot.declared]
+    declared = [location for location in memory.numbers if location.slot.declared]
     return Callback(_stepper(memory, declared), memory.words)
 
 
@@ -61,21 +61,21 @@ class _ArithmeticErrors:
             raise ArithmeticError("the power has no finite real value")
 
 
-def _stepper(memory: Memory, numbers: list[Placed]) -> Callable[[], None]:
+def _stepper(memory: Memory, numbers: list[Location]) -> Callable[[], None]:
     names: dict[str, Any] = {"memory": memory.words.data, "step": memory.block.step}
     owners = {id(block): f"block{index}" for index, block in enumerate(memory.blocks.values())}
     names.update(zip(owners.values(), memory.blocks.values(), strict=True))
     layout, loads, conversions, stores = "", [], [], []
     end = HEADER_BYTES
-    for index, placed in enumerate(numbers):
-        form, name, owner = placed.slot.form, placed.slot.name, owners[id(placed.block)]
-        assert isinstance(form, Number)
-        layout += f"{placed.offset - end}x{_FORMATS[form.kind]}"
-        end = placed.offset + form.size
-        declared = fields_of(placed.block).get(name)
+    for index, location in enumerate(numbers):
+        form, name, owner = location.slot.form, location.slot.name, owners[id(location.block)]
+        assert isinstance(form, Scalar)
+        layout += f"{location.offset - end}x{_FORMATS[form.kind]}"
+        end = location.offset + form.size
+        declared = fields_of(location.block).get(name)
         target = f"{owner}.{name}"
         if not declared or needs_cast(declared):
-            names[f"{owner}_values"] = values_of(placed.block)
+            names[f"{owner}_values"] = values_of(location.block)
             target = f"{owner}_values[{name!r}]"
         if form.kind is complex:
             loads += [f"re{index}", f"im{index}"]
@@ -92,7 +92,7 @@ def _stepper(memory: Memory, numbers: list[Placed]) -> Callable[[], None]:
             stores.append(target)
     names["unpack"] = struct.Struct(f"dd{HEADER_BYTES - 2 * WORD}x{layout}").unpack_from
     names["pack"] = struct.Struct(layout).pack_into
-    names["find_culprit"] = functools.partial(_find_culprit, numbers)
+    names["find_invalid_field"] = functools.partial(_find_invalid_field, numbers)
     exec(_compile(", ".join(loads), "; ".join(conversions), ", ".join(stores)), names)
     context = contextvars.copy_context()
     context.run(np.seterrcall, _ArithmeticErrors())
@@ -110,18 +110,18 @@ def advance():
     try:
         pack(memory, {HEADER_BYTES}, {stores})
     except Exception:
-        find_culprit()
+        find_invalid_field()
         raise
 """
     return compile(source, "<fmuloop>", "exec")
 
 
-def _find_culprit(numbers: list[Placed]) -> None:
-    for placed in numbers:
-        form, value = placed.slot.form, values_of(placed.block).get(placed.slot.name)
-        if isinstance(form, Number) and not form.choices:
+def _find_invalid_field(numbers: list[Location]) -> None:
+    for location in numbers:
+        form, value = location.slot.form, values_of(location.block).get(location.slot.name)
+        if isinstance(form, Scalar) and not form.choices:
             try:
                 parts = (value.real, value.imag) if form.kind is complex else (value,)  # type: ignore[union-attr]
                 struct.pack(_FORMATS[form.kind], *parts)
             except Exception:
-                raise FieldTypeError(placed, form.kind, value) from None
+                raise FieldTypeError(location, form.kind, value) from None

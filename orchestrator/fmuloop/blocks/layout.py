@@ -16,16 +16,16 @@ from fmuloop._support.errors import InputError
 from fmuloop._support.native.callbacks import HEADER_WORDS
 from fmuloop._support.native.structs import WORD
 from fmuloop.blocks.fields import DTYPES, NUMBER_TYPES, Field, Role, choice_codes
-from fmuloop.blocks.instances import attributes, fields_of, is_block, notes, values_of
+from fmuloop.blocks.instances import attributes, fields_of, is_block, metadata, values_of
 from fmuloop.blocks.sharing import shared_arrays
 
 HEADER_BYTES = HEADER_WORDS * WORD
-"""Each engine has its own use for these."""
+"""The header is scratch space for the engine."""
 MAX_SEQUENCE_LENGTH = 256
 LARGEST_SMALL_ARRAY_BYTES = 4096
 
 
-class Number(NamedTuple):
+class Scalar(NamedTuple):
     kind: type
     choices: tuple[Any, ...] = ()
 
@@ -34,7 +34,7 @@ class Number(NamedTuple):
         return 2 * WORD if self.kind is complex else WORD
 
 
-class Elements(NamedTuple):
+class ArrayHeader(NamedTuple):
     """An array: the distance in bytes from here to its elements, and then its shape."""
 
     kind: type
@@ -67,10 +67,10 @@ class Constant(NamedTuple):
     size: int = 0
 
 
-Form = Number | Elements | BlockRecord | Constant
+Form = Scalar | ArrayHeader | BlockRecord | Constant
 
 
-class Placed(NamedTuple):
+class Location(NamedTuple):
     """One number or array of one block."""
 
     path: str
@@ -108,10 +108,10 @@ class Memory:
 
     def __init__(self, block: Any) -> None:
         self.block = block
-        self.numbers: list[Placed] = []
+        self.numbers: list[Location] = []
         self.blocks: dict[str, Any] = {}
-        self._arrays: list[tuple[Placed, Any]] = []
-        self._items: list[tuple[Placed, Any]] = []
+        self._arrays: list[tuple[Location, Any]] = []
+        self._items: list[tuple[Location, Any]] = []
         self._shared = shared_arrays(block)
         self.record = self._place_block(block, "", HEADER_BYTES)
         self._arrays.sort(key=lambda entry: entry[1].nbytes)
@@ -119,30 +119,30 @@ class Memory:
         starts = list(itertools.accumulate(sizes, initial=HEADER_BYTES + self.record.size))
         self.size = starts[-1]
         self.small_size = starts[sum(size <= LARGEST_SMALL_ARRAY_BYTES for size in sizes)]
-        """Without the large arrays. That much room follows the memory, for a snapshot."""
+        """The size without the large arrays. A backup area of this size follows the memory."""
         self.words = np.zeros((self.size + self.small_size) // WORD, np.int64)
         self.bytes = self.words.view(np.uint8)
         self.address: int = self.words.ctypes.data
         self._store_numbers()
-        for (placed, array), start in zip(self._arrays, starts, strict=False):
-            self._move_array(placed, array, start)
+        for (location, array), start in zip(self._arrays, starts, strict=False):
+            self._move_array(location, array, start)
 
     def _place_block(self, block: Any, path: str, start: int) -> BlockRecord:
-        if notes(block).in_use:
+        if metadata(block).in_use:
             raise InputError(
                 f"{path[:-1]}: this {type(block).__name__} is in use elsewhere too. Give each place its own."
             )
-        notes(block).in_use = True
+        metadata(block).in_use = True
         self.blocks[path] = block
         fields, slots, size = fields_of(block), [], 0
         for name, value in attributes(block):
             declared = fields.get(name)
             form = self._form(value, declared, path + name, start + size)
             slot = Slot(name, size, form, declared is not None)
-            if type(form) is Number:
-                self.numbers.append(Placed(path + name, block, slot, start + size))
-            elif type(form) is Elements:
-                self._arrays.append((Placed(path + name, block, slot, start + size), value))
+            if type(form) is Scalar:
+                self.numbers.append(Location(path + name, block, slot, start + size))
+            elif type(form) is ArrayHeader:
+                self._arrays.append((Location(path + name, block, slot, start + size), value))
             slots.append(slot)
             size += form.size
         return BlockRecord(type(block), tuple(slots), size)
@@ -150,11 +150,11 @@ class Memory:
     def _form(self, value: Any, declared: Field | None, path: str, start: int) -> Form:
         kind = type(value)
         if declared and declared.choices and value is not None:
-            return Number(int, declared.choices)
+            return Scalar(int, declared.choices)
         if kind in NUMBER_TYPES and (kind is not int or abs(value) < 2**63):
-            return Number(NUMBER_TYPES[kind])
+            return Scalar(NUMBER_TYPES[kind])
         if kind is np.ndarray and value.ndim and value.dtype in DTYPES.values():
-            elements = Elements(NUMBER_TYPES[value.dtype.type], value.ndim)
+            elements = ArrayHeader(NUMBER_TYPES[value.dtype.type], value.ndim)
             return Constant(value) if id(value) in self._shared else elements
         if is_block(value):
             return self._place_block(value, f"{path}.", start)
@@ -168,18 +168,18 @@ class Memory:
         slots, size = [], 0
         for index, item in enumerate(items):
             slot = Slot("", size, self._form(item, None, f"{path}[{index}]", start + size))
-            if type(slot.form) is Number:
-                self._items.append((Placed("", None, slot, start + size), item))
+            if type(slot.form) is Scalar:
+                self._items.append((Location("", None, slot, start + size), item))
             slots.append(slot)
             size += slot.form.size
         return BlockRecord(tuple, tuple(slots), size)
 
     def _store_numbers(self) -> None:
         whole, real = self.words, self.words.view(np.float64)
-        named = ((placed, values_of(placed.block)[placed.slot.name]) for placed in self.numbers)
-        for placed, value in itertools.chain(named, self._items):
-            form, word = placed.slot.form, placed.offset // WORD
-            assert isinstance(form, Number)
+        named = ((location, values_of(location.block)[location.slot.name]) for location in self.numbers)
+        for location, value in itertools.chain(named, self._items):
+            form, word = location.slot.form, location.offset // WORD
+            assert isinstance(form, Scalar)
             if form.kind is float:
                 real[word] = value
             elif form.kind is complex:
@@ -187,39 +187,39 @@ class Memory:
             else:
                 whole[word] = choice_codes(form.choices)[value] if form.choices else int(value)
 
-    def _move_array(self, placed: Placed, array: Any, start: int) -> None:
-        word = placed.offset // WORD
-        self.words[word : word + 1 + array.ndim] = (start - placed.offset, *array.shape)
+    def _move_array(self, location: Location, array: Any, start: int) -> None:
+        word = location.offset // WORD
+        self.words[word : word + 1 + array.ndim] = (start - location.offset, *array.shape)
         view = np.ndarray(array.shape, array.dtype, self.words, start)
         view[...] = array
-        values_of(placed.block)[placed.slot.name] = view
+        values_of(location.block)[location.slot.name] = view
 
     @cached_property
     def variables(self) -> dict[str, BlockVariable]:
         """Every scalar of a declared field, by its flattened name."""
         variables = {}
-        for placed in sorted(
-            (*self.numbers, *(placed for placed, _ in self._arrays)), key=lambda p: p.offset
+        for location in sorted(
+            (*self.numbers, *(location for location, _ in self._arrays)), key=lambda p: p.offset
         ):
-            declared = fields_of(placed.block).get(placed.slot.name)
+            declared = fields_of(location.block).get(location.slot.name)
             if declared is None:
                 continue
-            is_nested_port = placed.block is not self.block and declared.role != "parameter"
+            is_nested_port = location.block is not self.block and declared.role != "parameter"
             role = "state" if is_nested_port else declared.role
-            settable = role != "parameter" or placed.slot.name not in notes(placed.block).read_by_setup
+            settable = role != "parameter" or location.slot.name not in metadata(location.block).read_by_setup
             about = declared.unit, declared.description, declared.has_default, settable, declared
-            for name, address, dtype in self._scalars(placed):
+            for name, address, dtype in self._scalars(location):
                 variables[name] = BlockVariable(role, address, dtype, *about)
         return variables
 
-    def _scalars(self, placed: Placed) -> Iterator[tuple[str, int, np.dtype[Any]]]:
-        form = placed.slot.form
-        assert isinstance(form, Number | Elements)
-        names, address, dtype = [placed.path], self.address + placed.offset, DTYPES[form.kind]
-        if isinstance(form, Elements):
-            array = values_of(placed.block)[placed.slot.name]
+    def _scalars(self, location: Location) -> Iterator[tuple[str, int, np.dtype[Any]]]:
+        form = location.slot.form
+        assert isinstance(form, Scalar | ArrayHeader)
+        names, address, dtype = [location.path], self.address + location.offset, DTYPES[form.kind]
+        if isinstance(form, ArrayHeader):
+            array = values_of(location.block)[location.slot.name]
             indices = itertools.product(*(map(str, range(length)) for length in array.shape))
-            names, address = [f"{placed.path}[{','.join(index)}]" for index in indices], array.ctypes.data
+            names, address = [f"{location.path}[{','.join(index)}]" for index in indices], array.ctypes.data
         if form.kind is complex:
             names, dtype = [f"{name}.{part}" for name in names for part in ("re", "im")], DTYPES[float]
         return zip(names, itertools.count(address, dtype.itemsize), itertools.repeat(dtype))

@@ -1,14 +1,15 @@
-"""Refuse a `step` that plainly means to set a field and does not: it would run, and give zeros."""
+"""Refuse a `step` that is clearly meant to assign a field but does not. It would run and output zeros."""
 
 import difflib
 import dis
 import functools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from itertools import pairwise
 from types import CodeType, FunctionType
 from typing import NamedTuple
 
 from fmuloop._support.errors import InputError
+from fmuloop.blocks.dependencies import nested_code
 from fmuloop.blocks.instances import fields_of, values_of
 from fmuloop.blocks.layout import Memory
 from fmuloop.blocks.tracebacks import quote
@@ -26,7 +27,7 @@ class _Effects(NamedTuple):
 
 def lint_block(memory: Memory, functions: Iterable[FunctionType]) -> None:
     """`functions` are all that `step` reaches."""
-    block, codes = memory.block, [code for function in functions for code in _nested(function.__code__)]
+    block, codes = memory.block, [code for function in functions for code in nested_code(function.__code__)]
     step = getattr(type(block).step, "__code__", None)
     names = {name for code in codes for name in code.co_names}
     if step is None or names & _INDIRECT:
@@ -57,13 +58,6 @@ def lint_block(memory: Memory, functions: Iterable[FunctionType]) -> None:
             f"{title}.step returns a value, which goes nowhere. Assign it to an output, as in "
             f"`self.{outputs[0]} = ...`, at {quote(*own.returns)}"
         )
-
-
-def _nested(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _nested(constant)
 
 
 def _effects(code: CodeType) -> _Effects:

@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from fmuloop._support.errors import InputError
+from fmuloop._support.errors import InputError, RunError, located
 from fmuloop._support.files import cache_root, digest, replacing
 from fmuloop._support.native.callbacks import Callback
 from fmuloop._support.native.loader import load_entry, object_code, toolchain_key
@@ -21,7 +21,8 @@ from fmuloop.blocks.dependencies import Dependencies
 from fmuloop.blocks.fields import label
 from fmuloop.blocks.layout import BlockVariable, Memory
 from fmuloop.blocks.lint import lint_block
-from fmuloop.blocks.tracebacks import NotCompilableError, describe, quote
+from fmuloop.blocks.python_state import PythonState
+from fmuloop.blocks.tracebacks import CompilerFaultError, NotCompilableError, describe, quote
 
 __all__ = ["BlockParameter", "BlockProgram", "BlockVariable", "Engine"]
 
@@ -57,7 +58,8 @@ class BlockProgram:
         self.block_class = block_class
         self._title = f"{name} ({block_class.__name__})"
         self.memory = Memory(instances.create(block_class, parameters, sample_time))
-        lint_block(self.memory, self._dependencies.functions)
+        self._step_functions = list(self._dependencies.functions)
+        lint_block(self.memory, self._step_functions)
         self.address = self.memory.address
         self.engine: Literal["compiled", "python"] = "compiled"
         self._interpreter: Callback | None = None
@@ -66,7 +68,13 @@ class BlockProgram:
                 self.step_address = self._load_compiled()
                 return
             except NotCompilableError as reason:
-                self._fall_back(str(reason), engine)
+                if engine == "compiled":
+                    raise InputError(f"{self._title} cannot be compiled: {reason}.") from None
+                self._announce_fall_back(str(reason))
+            except CompilerFaultError as fault:
+                if engine == "compiled":
+                    raise RunError(f"{self._title}: {fault}. The engine python avoids it.") from fault
+                self._announce_fall_back(str(fault))
         self.engine = "python"
         self._interpreter = interpreter.interpreted_step(self.memory)
         self.step_address = self._interpreter.address
@@ -81,7 +89,7 @@ class BlockProgram:
             raise NotCompilableError("its step reaches too many functions")
 
         def build() -> bytes:
-            # The reason quotes a line, so it is kept only for as long as no line moves.
+            # The reason quotes line numbers, so they are part of its key.
             key = digest(dependencies.key, dependencies.positions, _compiler_key(), toolchain_key())
             refusal = cache_root() / "native" / f"{key}.refused"
             if refusal.exists():
@@ -94,7 +102,7 @@ class BlockProgram:
                 raise
 
         address = load_entry(digest(dependencies.key, _compiler_key()), build)
-        # Where to keep a snapshot, and how much.
+        # The offset and the size of the backup that each step makes for a replay.
         self.memory.words[:2] = self.memory.size, self.memory.small_size
         return address
 
@@ -103,9 +111,7 @@ class BlockProgram:
 
         return compile_step(self.memory.record, self._dependencies.names, standalone=standalone)
 
-    def _fall_back(self, reason: str, engine: Engine) -> None:
-        if engine == "compiled":
-            raise InputError(f"{self._title} cannot be compiled: {reason}.")
+    def _announce_fall_back(self, reason: str) -> None:
         if (self._title, reason) not in _announced:
             _announced.add((self._title, reason))
             logging.getLogger("fmuloop").warning(
@@ -120,6 +126,18 @@ class BlockProgram:
             return object_code(key, lambda: self._compile(standalone=True))
         except NotCompilableError as reason:
             raise InputError(f"{self._title} cannot run without Python: {reason}.") from None
+
+    def save_python_state(self) -> object:
+        """All that a step can change outside `memory.words`, which the caller saves."""
+        if self.engine == "compiled":
+            return None
+        with located(self._title):
+            return PythonState(self.memory, self._step_functions)
+
+    def restore_python_state(self, saved: object) -> None:
+        """`saved` comes from this program, and can be restored any number of times."""
+        if isinstance(saved, PythonState):
+            saved.restore()
 
     @property
     def variables(self) -> dict[str, BlockVariable]:
@@ -166,7 +184,7 @@ class BlockProgram:
     def _assignments(self, attribute: str) -> dict[str, None]:
         return {
             quote(function.__code__.co_filename, instruction.positions.lineno or 0): None
-            for function in Dependencies(self.memory.record).functions
+            for function in self._step_functions
             for instruction in dis.get_instructions(function)
             if (instruction.opname, instruction.argval) == ("STORE_ATTR", attribute) and instruction.positions
         }

@@ -1,4 +1,4 @@
-"""Find arrays that `setup` left sharing elements: moving one into the block's memory would part them."""
+"""Find arrays that share elements after `setup`. Moving one into the block's memory would separate them."""
 
 from collections.abc import Iterator
 from itertools import combinations
@@ -10,7 +10,7 @@ from fmuloop._support.errors import InputError
 from fmuloop.blocks.fields import NUMBER_TYPES
 from fmuloop.blocks.instances import attributes, children, fields_of, is_block
 
-DEEPEST = 3
+MAX_DEPTH = 3
 """How far to look into lists, dicts and plain objects."""
 
 
@@ -43,7 +43,7 @@ def _arrays_of_block(block: Any, path: str, seen: set[int]) -> Iterator[tuple[st
     fields = fields_of(block)
     for name, value in attributes(block):
         role = fields[name].role if name in fields and fields[name].is_array else ""
-        yield from ((where, role, array) for where, array in _arrays_in(value, path + name, DEEPEST))
+        yield from ((where, role, array) for where, array in _arrays_in(value, path + name, MAX_DEPTH))
     for name, child in children(block):
         if id(child) not in seen:
             yield from _arrays_of_block(child, f"{path}{name}.", seen)

@@ -5,6 +5,7 @@ import sysconfig
 import traceback
 from pathlib import Path
 
+from fmuloop._support.errors import RunError
 from fmuloop._support.files import PACKAGE
 
 _INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")})
@@ -44,3 +45,16 @@ def describe(error: BaseException, *, plain: bool = False) -> str:
 
 class NotCompilableError(Exception):
     """Says why a block must be interpreted, and at which line."""
+
+
+class CompilerFaultError(RunError):
+    """Numba or our own compiler failed on code that may well be valid. This is never cached."""
+
+    def __init__(self, error: BaseException) -> None:
+        text = next(filter(None, map(str.strip, str(error).splitlines())), "")[:160]
+        frames = traceback.extract_tb(error.__traceback__)
+        place = f", in {Path(frames[-1].filename).name}:{frames[-1].lineno}" if frames else ""
+        super().__init__(
+            f"fmuloop's compiler or Numba failed internally ({type(error).__name__}: {text}{place}). "
+            "This is not a fault of the block; please report it"
+        )

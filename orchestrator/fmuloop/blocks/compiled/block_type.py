@@ -13,10 +13,10 @@ from numba.extending import models, register_model
 from fmuloop._support.errors import suggest
 from fmuloop._support.native.structs import WORD
 from fmuloop.blocks.compiled import functions
-from fmuloop.blocks.compiled.values import Operation, ValuePlan, fail_if, refusal, symbol, unique
+from fmuloop.blocks.compiled.values import CallPlan, Operation, fail_if, refusal, symbol, unique
 from fmuloop.blocks.dependencies import namespace_of
 from fmuloop.blocks.fields import choice_codes
-from fmuloop.blocks.layout import BlockRecord, Constant, Elements, Form, Number, Slot
+from fmuloop.blocks.layout import ArrayHeader, BlockRecord, Constant, Form, Scalar, Slot
 
 _NUMBERS = {float: types.float64, int: types.int64, bool: types.boolean, complex: types.complex128}
 _WIDTHS = (types.Boolean, types.Integer, types.Float, types.Complex)
@@ -77,9 +77,9 @@ class _BlockAttributes(AttributeTemplate):  # type: ignore[misc]
 def _type_of(unit: Any, form: Form) -> Any:
     if isinstance(form, Constant):
         return unit.type_of(unit.constant(form.value))
-    if isinstance(form, Elements):
+    if isinstance(form, ArrayHeader):
         return types.Array(_NUMBERS[form.kind], form.dimensions, "C")
-    if isinstance(form, Number):
+    if isinstance(form, Scalar):
         if all(isinstance(choice, int) for choice in form.choices):
             return _NUMBERS[form.kind]
         if not all(isinstance(choice, str | enum.Enum) for choice in form.choices):
@@ -101,7 +101,7 @@ def _read(unit: Any, lower: Any, block: Any, slot: Slot) -> Any:
     if isinstance(form, Constant):
         return context.get_constant_generic(builder, kind, unit.constant(form.value))
     place = _pointer(builder, block, slot.offset, ir.IntType(8))
-    if isinstance(form, Elements):
+    if isinstance(form, ArrayHeader):
         return _read_array(lower, place, kind)
     if isinstance(form, BlockRecord):
         if form.kind is not tuple:
@@ -112,7 +112,7 @@ def _read(unit: Any, lower: Any, block: Any, slot: Slot) -> Any:
     return _recode(builder, value, dict(_codes(form)))[0] if form.choices else value
 
 
-def _codes(form: Number) -> list[tuple[int, int]]:
+def _codes(form: Scalar) -> list[tuple[int, int]]:
     """For each choice, what stands for it in memory and what in compiled code."""
     codes = choice_codes(form.choices).items()
     return [(code, int(choice) if isinstance(choice, int) else symbol(choice).code) for choice, code in codes]
@@ -148,17 +148,17 @@ def _read_array(lower: Any, place: Any, kind: Any) -> Any:
 def assignment(name: str, *, is_update: bool) -> Operation:
     """What stands for `target.name = value`, or with `is_update` for the end of `target.name += value`."""
 
-    def plan(arguments: list[Any], keywords: dict[str, Any]) -> ValuePlan:
+    def plan(arguments: list[Any], keywords: dict[str, Any]) -> CallPlan:
         block, value = arguments
         if not isinstance(block, BlockType):
             raise refusal("compiled code can assign only to the fields of a block")
         member = block.member(name)
         if isinstance(member, property) and member.fset:
-            setter: ValuePlan = block.unit.planner(member.fset)(arguments, {})
+            setter: CallPlan = block.unit.planner(member.fset)(arguments, {})
             return setter
-        if not isinstance(member, Slot) or not isinstance(member.form, Number | Elements):
+        if not isinstance(member, Slot) or not isinstance(member.form, Scalar | ArrayHeader):
             raise refusal(f"compiled code cannot assign to {name}, which is not a State of numbers")
-        if isinstance(member.form, Elements):
+        if isinstance(member.form, ArrayHeader):
             if not (member.declared or is_update):
                 raise refusal(f"{name} is assigned anew; declare it as a State[Array]")
             return _assign_array(block, member, value)
@@ -181,7 +181,7 @@ def narrows(given: Any, taken: Any) -> bool:
     return _width(taken) < _width(getattr(given, "type", given)) < len(_WIDTHS)
 
 
-def _assign_number(block: BlockType, slot: Slot, form: Number, given: Any) -> ValuePlan:
+def _assign_number(block: BlockType, slot: Slot, form: Scalar, given: Any) -> CallPlan:
     kind, plain = _type_of(block.unit, form), types.unliteral(given)
     if form.choices:
         fits = plain == kind
@@ -205,10 +205,10 @@ def _assign_number(block: BlockType, slot: Slot, form: Number, given: Any) -> Va
         context.pack_value(builder, stored, value, place)
         return context.get_dummy_value()
 
-    return ValuePlan(types.none, emit)
+    return CallPlan(types.none, emit)
 
 
-def _assign_array(block: BlockType, slot: Slot, given: Any) -> ValuePlan:
+def _assign_array(block: BlockType, slot: Slot, given: Any) -> CallPlan:
     kind = _type_of(block.unit, slot.form)
     item = types.unliteral(getattr(given, "dtype", given))
     if _width(item) == _width(types.complex128) and kind.dtype != types.complex128:
@@ -220,7 +220,7 @@ def _assign_array(block: BlockType, slot: Slot, given: Any) -> ValuePlan:
     else:
         copier = functions.fill if _width(given) < len(_WIDTHS) else functions.copy_sequence
     copying = block.unit.planner(copier)([kind, given], {})
-    return ValuePlan(
+    return CallPlan(
         types.none,
         lambda lower, values: copying.emit(lower, [block.read(lower, values[0], slot.name), values[1]]),
     )

@@ -1,4 +1,4 @@
-"""Replace two everyday constructs that Numba cannot even read: `super()` and format specifiers."""
+"""Replace two everyday constructs that Numba cannot parse: `super()` and format specifiers."""
 
 import dis
 from types import FunctionType
@@ -11,7 +11,7 @@ _HAS_FORMAT_SPECIFIER = 0x04
 _WITHIN_SUPER_CALL = ("PRECALL", "CALL", "LOAD_DEREF", "LOAD_FAST", "LOAD_FAST_BORROW")
 
 
-def readable(function: FunctionType, block_class: type | None) -> FunctionType:
+def patched_for_numba(function: FunctionType, block_class: type | None) -> FunctionType:
     """A copy of `function` for Numba. `block_class` is that of its first argument, if that is a block."""
     code = function.__code__
     units, constants = bytearray(code.co_code), list(code.co_consts)

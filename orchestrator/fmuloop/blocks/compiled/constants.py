@@ -10,21 +10,21 @@ from numba.core import ir
 from numba.core.registry import cpu_target
 
 from fmuloop.blocks.compiled.functions import C_FUNCTIONS, SUBSTITUTES, Unsubstituted
-from fmuloop.blocks.compiled.values import Known, Operation, Unusable, c_function, symbol
+from fmuloop.blocks.compiled.values import Operation, TypedConstant, Unusable, c_function, symbol
 from fmuloop.blocks.dependencies import MAX_ITEMS, is_library, is_namespace, namespace_of, python_function
 from fmuloop.blocks.layout import MAX_SEQUENCE_LENGTH
 
 UNKNOWN: Any = object()
 
-_STEADY_LIBRARIES = ("math", "cmath", "numpy", "scipy", "operator", "sys", "builtins")
-_AS_THEY_ARE = (float, bool, complex, np.bool_, type(None), type(...), Known)
+_CONSTANT_LIBRARIES = ("math", "cmath", "numpy", "scipy", "operator", "sys", "builtins")
+_UNCHANGED = (float, bool, complex, np.bool_, type(None), type(...), TypedConstant)
 
 
 def attribute(owner: Any, name: str) -> Any:
     """The value of `owner.name`, if that is a constant."""
     if isinstance(owner, ModuleType) and is_library(owner):
-        is_steady = owner.__name__.partition(".")[0] in _STEADY_LIBRARIES
-        return getattr(owner, name, UNKNOWN) if is_steady else UNKNOWN
+        is_constant = owner.__name__.partition(".")[0] in _CONSTANT_LIBRARIES
+        return getattr(owner, name, UNKNOWN) if is_constant else UNKNOWN
     if isinstance(owner, enum.EnumMeta):
         return owner.__members__.get(name, UNKNOWN)
     if isinstance(owner, enum.Enum):
@@ -54,7 +54,7 @@ def translate(unit: Any, value: Any) -> Any:
     if isinstance(value, enum.Enum):
         return int(value) if isinstance(value, int) else symbol(value)
     if (
-        type(value) in _AS_THEY_ARE
+        type(value) in _UNCHANGED
         or isinstance(value, np.number)
         or (type(value) is int and abs(value) < 2**63)
     ):
@@ -69,14 +69,14 @@ def translate(unit: Any, value: Any) -> Any:
             return value
         return type(value)(*items) if hasattr(value, "_fields") else tuple(items)
     if function := python_function(value.__func__ if type(value) is staticmethod else value):
-        return Known(Operation(function.__name__, unit.planner(function)))
+        return TypedConstant(Operation(function.__name__, unit.planner(function)))
     if isinstance(value, Unsubstituted):
         return value.function
     if is_library(value) and value in SUBSTITUTES:
-        return Known(unit.substitute(value))
+        return TypedConstant(unit.substitute(value))
     if is_library(value) and value in C_FUNCTIONS:
-        return Known(c_function(C_FUNCTIONS[value], len(inspect.signature(value).parameters)))
-    return value if _numba_may_use(value) else Known(Unusable(_refusal(value)))
+        return TypedConstant(c_function(C_FUNCTIONS[value], len(inspect.signature(value).parameters)))
+    return value if _numba_may_use(value) else TypedConstant(Unusable(_refusal(value)))
 
 
 def _numba_may_use(value: Any) -> bool:

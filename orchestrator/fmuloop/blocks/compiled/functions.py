@@ -215,7 +215,7 @@ class Unsubstituted:
 
 
 @functools.cache
-def numbas_own(function):
+def numba_version(function):
     original: Any = Unsubstituted(function)
     return lambda *arguments: original(*arguments)
 

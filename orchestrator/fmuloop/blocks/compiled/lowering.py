@@ -162,12 +162,14 @@ class _CheckedLower(Lower):  # type: ignore[misc]
         builder, infinity = self.builder, value.type(math.inf)
         with cgutils.if_unlikely(builder, builder.fcmp_unordered("==", self._magnitude(value), infinity)):
             is_number = builder.fcmp_ordered("ord", value, value)
-            excused = cgutils.false_bit
+            propagated = cgutils.false_bit
             for argument in arguments:
                 is_infinite = builder.fcmp_ordered("==", self._magnitude(argument), infinity)
                 is_nan = builder.fcmp_unordered("uno", argument, argument)
-                excused = builder.or_(excused, builder.or_(is_nan, builder.and_(is_infinite, is_number)))
-            fail_if(self, builder.not_(excused))
+                propagated = builder.or_(
+                    propagated, builder.or_(is_nan, builder.and_(is_infinite, is_number))
+                )
+            fail_if(self, builder.not_(propagated))
 
     def check_fits_integer(self, value: Any) -> None:
         fail_if(self, self.builder.fcmp_unordered(">=", self._magnitude(value), value.type(2.0**63)))

@@ -10,7 +10,7 @@ from numba.core.compiler_machinery import FunctionPass, register_pass
 
 from fmuloop.blocks.compiled import constants, operands
 from fmuloop.blocks.compiled.block_type import BlockType, assignment
-from fmuloop.blocks.compiled.values import Known
+from fmuloop.blocks.compiled.values import TypedConstant
 from fmuloop.blocks.layout import BlockRecord, Constant
 
 DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
@@ -37,12 +37,14 @@ class Rewrite(FunctionPass):  # type: ignore[misc]
 
 def _simplify_raises(blocks: dict[int, Any]) -> None:
     """Raise as soon as nothing else can follow. The replay gives the message, which Numba could not."""
-    doomed: set[int] = set()
+    always_raising: set[int] = set()
     for label in reversed(ir_utils.find_topo_order(blocks)):
         last = blocks[label].terminator
-        if isinstance(last, ir.Raise) or (last.get_targets() and doomed.issuperset(last.get_targets())):
+        if isinstance(last, ir.Raise) or (
+            last.get_targets() and always_raising.issuperset(last.get_targets())
+        ):
             blocks[label].body = [ir.StaticRaise(RuntimeError, None, last.loc)]
-            doomed.add(label)
+            always_raising.add(label)
     for label in analysis.compute_cfg_from_blocks(blocks).dead_nodes():
         del blocks[label]
 
@@ -73,7 +75,7 @@ class _Rewriter:
 
     def rewrite(self, statement: Any) -> Iterator[Any]:
         if isinstance(statement, ir.SetAttr):
-            operation = Known(assignment(statement.attr, is_update=self._is_update(statement)))
+            operation = TypedConstant(assignment(statement.attr, is_update=self._is_update(statement)))
             yield from self._call(
                 operation, [statement.target, statement.value], self._temporary(statement.loc)
             )
@@ -176,7 +178,7 @@ class _Rewriter:
             expression.rhs = yield from self._filter(operands.UPDATE, expression.lhs, expression.rhs)
         yield statement
 
-    def _filter(self, operation: Known, *arguments: Any) -> Generator[Any, None, Any]:
+    def _filter(self, operation: TypedConstant, *arguments: Any) -> Generator[Any, None, Any]:
         """The statements of a call. Returns the variable that holds its result."""
         result = self._temporary(arguments[-1].loc)
         yield from self._call(operation, list(arguments), result)
@@ -184,9 +186,9 @@ class _Rewriter:
 
     def guard_unassigned_variables(self) -> None:
         """Make it fail to read a variable that no branch has assigned yet. Numba would read zero."""
-        doubtful = _maybe_unassigned(self.blocks)
+        unassigned = _maybe_unassigned(self.blocks)
         first = self.blocks[min(self.blocks)]
-        flags = {name: self.scope.redefine("assigned", first.loc) for name in sorted(doubtful)}
+        flags = {name: self.scope.redefine("assigned", first.loc) for name in sorted(unassigned)}
 
         def guarded(statement: Any) -> Iterator[Any]:
             is_assignment = isinstance(statement, ir.Assign)
@@ -206,7 +208,7 @@ class _Rewriter:
     def _temporary(self, loc: Any) -> Any:
         return self.scope.redefine("$fmuloop", loc)
 
-    def _call(self, operation: Known, arguments: list[Any], result: Any) -> Iterator[Any]:
+    def _call(self, operation: TypedConstant, arguments: list[Any], result: Any) -> Iterator[Any]:
         loc = result.loc
         callee = self._temporary(loc)
         yield ir.Assign(ir.Global("operation", operation, loc), callee, loc)

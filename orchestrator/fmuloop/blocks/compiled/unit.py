@@ -25,14 +25,23 @@ from fmuloop.blocks.compiled import bytecode, constants, functions
 from fmuloop.blocks.compiled.block_type import BlockType
 from fmuloop.blocks.compiled.lowering import CheckedLowering
 from fmuloop.blocks.compiled.rewriting import Rewrite
-from fmuloop.blocks.compiled.values import CLOSE, OPEN, Known, Operation, ValuePlan, refusal
+from fmuloop.blocks.compiled.values import CLOSE, OPEN, CallPlan, Operation, TypedConstant, refusal
 from fmuloop.blocks.dependencies import LITERALS
 from fmuloop.blocks.layout import HEADER_BYTES, BlockRecord, Constant, Form
-from fmuloop.blocks.tracebacks import NotCompilableError, is_installed, is_ours, quote
+from fmuloop.blocks.tracebacks import CompilerFaultError, NotCompilableError, is_installed, is_ours, quote
 
-Planner = Callable[[list[Any], dict[str, Any]], ValuePlan]
+Planner = Callable[[list[Any], dict[str, Any]], CallPlan]
 
 _MAX_REASON_LENGTH = 160
+_REFUSALS = (
+    errors.TypingError,
+    errors.UnsupportedError,
+    errors.UnsupportedBytecodeError,
+    errors.UnsupportedRewriteError,
+    errors.NotDefinedError,
+)
+"""How Numba says that it does not support some code. Any other exception is an internal fault."""
+_PASSED_ON = (NotCompilableError, CompilerFaultError, MemoryError, OSError)
 
 
 def compile_step(record: BlockRecord, names: Collection[str], *, standalone: bool = False) -> bytes:
@@ -43,8 +52,10 @@ def compile_step(record: BlockRecord, names: Collection[str], *, standalone: boo
     """
     with global_compiler_lock, warnings.catch_warnings(action="ignore", category=errors.NumbaWarning):
         cpu_target.target_context.refresh()
-        unit = Unit(names)
-        enter: Any = Known(Operation("enter", lambda *_: ValuePlan(unit.block_type(record), _emit_enter)))
+        unit = CompilationUnit(names)
+        enter: Any = TypedConstant(
+            Operation("enter", lambda *_: CallPlan(unit.block_type(record), _emit_enter))
+        )
 
         def entry(memory: Any, t: float, dt: float) -> None:
             enter(memory).step(t, dt)
@@ -52,14 +63,18 @@ def compile_step(record: BlockRecord, names: Collection[str], *, standalone: boo
         try:
             compiled = unit.compile(entry, (types.voidptr, types.float64, types.float64))
             code = emit_entry(compiled, generic_cpu=standalone)
-        except (errors.NumbaError, NotRelocatableError) as error:
+        except (*_REFUSALS, NotRelocatableError) as error:
             raise NotCompilableError(_reason(error)) from error
+        except _PASSED_ON:
+            raise
+        except Exception as error:
+            raise CompilerFaultError(error) from error
     if standalone:
         _refuse_numba_symbols(code, unit)
     return code
 
 
-def _refuse_numba_symbols(code: bytes, unit: "Unit") -> None:
+def _refuse_numba_symbols(code: bytes, unit: "CompilationUnit") -> None:
     c_library = ctypes.CDLL(ctypes.util.find_library("m"))
     for name in imported_symbols(code):
         if not hasattr(c_library, name):
@@ -69,7 +84,7 @@ def _refuse_numba_symbols(code: bytes, unit: "Unit") -> None:
 
 
 def _emit_enter(lower: Any, values: list[Any]) -> Any:
-    """Take the snapshot for a replay: the header's first two words say where to, and how much."""
+    """Back up the memory for a replay. The header's first two words give the offset and the size."""
     builder, [memory], word = lower.builder, values, ir.IntType(64)
     header = builder.bitcast(memory, word.as_pointer())
     distance, size = (builder.load(builder.gep(header, [word(index)])) for index in range(2))
@@ -89,7 +104,7 @@ class _Pipeline(compiler.CompilerBase):  # type: ignore[misc]
         return [manager]
 
 
-class Unit:
+class CompilationUnit:
     def __init__(self, names: Collection[str]) -> None:
         self._names = names
         self._library = KernelLibrary("block")
@@ -121,17 +136,17 @@ class Unit:
         return lambda arguments, keywords: self._plan_call(function, arguments, keywords)
 
     def substitute(self, function: Any) -> Operation:
-        def plan(arguments: list[Any], keywords: dict[str, Any]) -> ValuePlan:
+        def plan(arguments: list[Any], keywords: dict[str, Any]) -> CallPlan:
             ranks = tuple(getattr(kind, "ndim", 0) for kind in (*arguments, *keywords.values()))
             chosen = functions.SUBSTITUTES[function](ranks, set(keywords))
             try:
-                return self._plan_call(chosen or functions.numbas_own(function), arguments, keywords)
+                return self._plan_call(chosen or functions.numba_version(function), arguments, keywords)
             except errors.TypingError:  # its message would speak of the substitute
                 raise refusal(f"compiled code has no {function.__name__} for these arguments") from None
 
         return Operation(function.__name__, plan)
 
-    def _plan_call(self, function: FunctionType, arguments: list[Any], keywords: dict[str, Any]) -> ValuePlan:
+    def _plan_call(self, function: FunctionType, arguments: list[Any], keywords: dict[str, Any]) -> CallPlan:
         signature = inspect.signature(function, follow_wrapped=False)
         given = [*arguments, *keywords.values()]
         positions = {name: len(arguments) + index for index, name in enumerate(keywords)}
@@ -169,7 +184,7 @@ class Unit:
                 builder, compiled.fndesc, compiled.signature, list(map(value_of, sources))
             )
 
-        return ValuePlan(compiled.signature.return_type, emit)
+        return CallPlan(compiled.signature.return_type, emit)
 
     def compile(self, function: Any, arguments: tuple[Any, ...]) -> Any:
         if (function, arguments) not in self._compiled:
@@ -189,20 +204,22 @@ class Unit:
         contexts = cpu_target.typing_context, cpu_target.target_context
         code = function.__code__
         try:
-            readable = bytecode.readable(
+            patched_for_numba = bytecode.patched_for_numba(
                 function, getattr(arguments[0], "block_class", None) if arguments else None
             )
             return compiler.compile_extra(
-                *contexts, readable, arguments, None, flags, {}, self._library, _Pipeline
+                *contexts, patched_for_numba, arguments, None, flags, {}, self._library, _Pipeline
             )
-        except (NotCompilableError, MemoryError, OSError):
+        except _PASSED_ON:
             raise
-        except Exception as error:  # on code that it does not support, Numba raises all kinds
+        except _REFUSALS as error:
             files = [active.__code__.co_filename for active in self._active]
             if is_ours(files[-1]) or (is_installed(files[-1]) and not all(map(is_installed, files))):
                 raise refusal(_reason(error)) from error  # the line to show is a caller's
             place = quote(code.co_filename, _line(error, code))
             raise NotCompilableError(f"{_reason(error)}, at {place}") from error
+        except Exception as error:  # converted here, because Numba could turn it into a typing error
+            raise CompilerFaultError(error) from error
 
 
 def _structure(form: Form, names: Collection[str]) -> Any:
@@ -227,9 +244,7 @@ def _line(error: Exception, code: Any) -> int:
 
 
 def _reason(error: Exception) -> str:
-    """One line out of Numba's many."""
-    if isinstance(error, AssertionError | AttributeError):  # a fault within Numba, whose text says nothing
-        return "Numba cannot compile something here"
+    """The most useful line of Numba's long message."""
     text = re.sub(r"\x1b\[\d+m|#\d+| Raised from .*", "", str(error))
     if ours := re.search(f"{OPEN}(.*?){CLOSE}", text):
         return ours[1]

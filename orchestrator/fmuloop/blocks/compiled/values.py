@@ -42,14 +42,14 @@ def unique(name: str) -> str:
 
 
 @dataclass(frozen=True)
-class Known:
+class TypedConstant:
     """A constant with a type of ours."""
 
     type: Any
     code: int = 0
 
 
-class ValuePlan(NamedTuple):
+class CallPlan(NamedTuple):
     """How to make one call."""
 
     result: Any
@@ -61,12 +61,12 @@ class Operation(types.Callable, types.Opaque):  # type: ignore[misc]
     """Something to call. `plan` takes the positional and the named arguments' types."""
 
     def __init__(
-        self, name: str, plan: Callable[[list[Any], dict[str, Any]], ValuePlan], receiver: Any = None
+        self, name: str, plan: Callable[[list[Any], dict[str, Any]], CallPlan], receiver: Any = None
     ) -> None:
         super().__init__(unique(name))
         self._plan, self.receiver = plan, receiver
 
-    def plan(self, arguments: Any, keywords: Any) -> ValuePlan:
+    def plan(self, arguments: Any, keywords: Any) -> CallPlan:
         return self._plan([self.receiver, *arguments] if self.receiver else list(arguments), dict(keywords))
 
     def get_call_type(self, context: Any, arguments: Any, keywords: Any) -> Any:
@@ -82,7 +82,7 @@ class Operation(types.Callable, types.Opaque):  # type: ignore[misc]
 def c_function(name: str, count: int) -> Operation:
     """A function of the C library, from `count` reals to one."""
 
-    def plan(arguments: list[Any], keywords: dict[str, Any]) -> ValuePlan:
+    def plan(arguments: list[Any], keywords: dict[str, Any]) -> CallPlan:
         if (
             keywords
             or [isinstance(kind, types.Float | types.Integer) for kind in arguments] != [True] * count
@@ -97,7 +97,7 @@ def c_function(name: str, count: int) -> Operation:
             lower.check_finite(result, reals)
             return result
 
-        return ValuePlan(types.float64, emit)
+        return CallPlan(types.float64, emit)
 
     return Operation(name, plan)
 
@@ -121,26 +121,26 @@ class Symbol(types.Type):  # type: ignore[misc]
         return self.family
 
 
-def symbol(value: str | enum.Enum) -> Known:
+def symbol(value: str | enum.Enum) -> TypedConstant:
     if isinstance(value, str):
-        return Known(Symbol(str), int(digest(str.__str__(value))[:15], 16))
-    return Known(Symbol(type(value)), choice_codes(tuple(type(value)))[value])
+        return TypedConstant(Symbol(str), int(digest(str.__str__(value))[:15], 16))
+    return TypedConstant(Symbol(type(value)), choice_codes(tuple(type(value)))[value])
 
 
 register_model(Operation)(models.OpaqueModel)
 register_model(Unusable)(models.OpaqueModel)
 register_model(Symbol)(lambda manager, kind: models.PrimitiveModel(manager, kind, ir.IntType(64)))
-typeof_impl.register(Known)(lambda value, context: value.type)
+typeof_impl.register(TypedConstant)(lambda value, context: value.type)
 
 
 @lower_constant(Operation)  # type: ignore[untyped-decorator]
 @lower_constant(Unusable)  # type: ignore[untyped-decorator]
-def _no_value(context: Any, builder: Any, kind: Any, value: Known) -> Any:
+def _no_value(context: Any, builder: Any, kind: Any, value: TypedConstant) -> Any:
     return context.get_dummy_value()
 
 
 @lower_constant(Symbol)  # type: ignore[untyped-decorator]
-def _symbol_value(context: Any, builder: Any, kind: Symbol, value: Known) -> Any:
+def _symbol_value(context: Any, builder: Any, kind: Symbol, value: TypedConstant) -> Any:
     return ir.IntType(64)(value.code)
 
 
