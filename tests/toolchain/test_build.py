@@ -1,4 +1,5 @@
 import errno
+import json
 import math
 import os
 import shutil
@@ -22,6 +23,7 @@ from fmuloop._support.errors import InputError, RunError
 from fmuloop._support.files import cache_root
 from fmuloop.toolchain import archive
 from fmuloop.toolchain.build import build_fmu, build_uncached
+from fmuloop.toolchain.patching import RECORD
 from fmuloop.toolchain.scripting import quote, run_calls
 from fmuloop.toolchain.translate import Model
 
@@ -50,6 +52,7 @@ def test_fmu_is_valid_with_both_interfaces_and_sources(lag):
     assert description.fmiVersion == "2.0"
     assert description.modelExchange and description.coSimulation
     assert "sources/Lag.c" in zipfile.ZipFile(lag).namelist()
+    assert json.loads(zipfile.ZipFile(lag).read(RECORD))["left_out"] == {}
 
 
 def test_co_simulation_follows_a_lag_far_shorter_than_its_step(lag, final):
@@ -78,7 +81,7 @@ def test_mirrored_sums_are_not_taken_for_one_another(lag, final):
 def test_streamlining_changes_the_code_but_no_bit_of_a_result(name, tmp_path, monkeypatch):
     source = MODELS / f"{name}.mo"
     fmus = [build_fmu(source, name), tmp_path / "plain.fmu"]
-    monkeypatch.setattr(archive, "streamline", lambda *_: None)
+    monkeypatch.setattr(archive, "SPEED_PATCHES", ())
     build_uncached(Model(source, name, []), fmus[1])
     for file, waste in [(f"{name}.c", b"eqFunctions[id]"), ("util/division.h", b"!valid_number(res)")]:
         assert [waste in zipfile.ZipFile(fmu).read(f"sources/{file}") for fmu in fmus] == [False, True]

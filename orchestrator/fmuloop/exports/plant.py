@@ -22,15 +22,25 @@ from fmuloop.fmi.variables import Variable
 from fmuloop.simulation.components.fmu import FmuComponent
 from fmuloop.simulation.components.plants import Pwm
 from fmuloop.toolchain import library
-from fmuloop.toolchain.archive import CVODE_STEP, FMI_LAYER
 from fmuloop.toolchain.binary import Externals, compile_binary, find_gcc
-from fmuloop.toolchain.openmodelica import require_omc
+from fmuloop.toolchain.corrections import CVODE_STEP
+from fmuloop.toolchain.local_paths import HOME_IN_CMAKE
+from fmuloop.toolchain.openmodelica import VERSION, require_omc
+from fmuloop.toolchain.patching import (
+    CHECKED_VERSIONS,
+    FMI_LAYER,
+    AtLeast,
+    Patch,
+    Replace,
+    UnpackedFmu,
+    apply_patches,
+)
 
 # In the FMI layer, this follows the loading of the start values, in instantiation and in reset.
-_AFTER_START_VALUES = "comp->fmuData->callback->read_input_fmu(comp->fmuData->modelData);"
+_AFTER_START_VALUES = r"comp->fmuData->callback->read_input_fmu\(comp->fmuData->modelData\);"
 # Its CVODE ignores an importer's tolerance, and carries its history across the jumps of held inputs.
 CVODE_TOLERANCE = 1e-9
-_RESTART_CVODE = "comp->solverInfo->didEventStep = 1;\n        "
+_RESTART_CVODE = "comp->solverInfo->didEventStep = 1;\n        \\g<0>"
 
 Values = Mapping[Variable, list[Any]]
 
@@ -64,14 +74,7 @@ def export_plant(plant: FmuComponent, path: Path, values: Values, timing: Mappin
 
 def _can_rebuild(plant: FmuComponent) -> bool:
     """Only what fmuloop built itself, with the OpenModelica and the compiler that are here."""
-    layer = plant.model.directory / FMI_LAYER
-    if not (
-        plant.choice.path.is_relative_to(cache_root() / "fmus")
-        and layer.is_file()
-        and platform.system() == "Linux"
-    ):
-        return False
-    return layer.read_bytes().count(_AFTER_START_VALUES.encode()) == 2
+    return plant.choice.path.is_relative_to(cache_root() / "fmus") and platform.system() == "Linux"
 
 
 def _copy(model: FmuModel, source: Path, target: Path) -> Path:
@@ -108,30 +111,42 @@ def _settings(changed: Values) -> str:
     )
 
 
-def _rebuild(model: FmuModel, changed: Values, folder: Path, key: str) -> None:
-    """Most importers do not set start values, so they go into the sources and from there into the binary."""
-    unpacked, home = _copy(model, model.directory, folder / "fmu"), require_omc().parent.parent
-    sources, identifier = unpacked / "sources", model.description.coSimulation.modelIdentifier
-    guid = f"{{{uuid.UUID(key)}}}"  # importers keep unpacked FMUs by it, so other contents need another
-    with _editing_description(unpacked) as root:
-        root.set("guid", guid)
-        elements = {each.get("name"): each for each in root.iterfind("ModelVariables/ScalarVariable")}
+def _export_patch(changed: Values, old_guid: str, guid: str) -> Patch:
+    def describe(fmu: UnpackedFmu) -> None:
+        fmu.description.set("guid", guid)
+        elements = {each.get("name"): each for each in fmu.description.iterfind("ModelVariables/*")}
         for variable, (value,) in changed.items():
             typed = next(elements[variable.name].iterchildren(etree.Element))
             typed.set("start", xml_text(bool(value) if variable.accessor == "Boolean" else value))
-    for file in (unpacked / FMI_LAYER, *sources.glob(f"{identifier}*.[ch]")):
-        code = file.read_text(encoding="latin-1").replace(model.description.guid, guid)
-        code = code.replace(_AFTER_START_VALUES, _AFTER_START_VALUES + _settings(changed))
-        code = code.replace(CVODE_STEP, _RESTART_CVODE + CVODE_STEP)
-        code = re.sub(r"(simulationInfo->tolerance = )[\d.e-]+;", rf"\g<1>{CVODE_TOLERANCE};", code)
-        file.write_text(code, encoding="latin-1")
-    recipe = (sources / "CMakeLists.txt").read_text(encoding="utf-8")
-    (folder / "CMakeLists.txt").write_text(
-        recipe.replace("$ENV{OPENMODELICAHOME}", str(home)), encoding="utf-8"
-    )
+
+    edits = [
+        Replace("sources/{id}*.[ch]", re.escape(old_guid), guid, AtLeast(1)),
+        Replace(FMI_LAYER, _AFTER_START_VALUES, lambda found: found[0] + _settings(changed), 2),
+        Replace(FMI_LAYER, CVODE_STEP, _RESTART_CVODE, 1),
+        Replace(
+            "sources/{id}_init_fmu.c",
+            r"(simulationInfo->tolerance = )[\d.e-]+;",
+            rf"\g<1>{CVODE_TOLERANCE};",
+            1,
+        ),
+    ]
+    return Patch("export", CHECKED_VERSIONS, "The plant cannot be exported without it.", [describe, *edits])
+
+
+def _rebuild(model: FmuModel, changed: Values, folder: Path, key: str) -> None:
+    """Most importers do not set start values, so they go into the sources and from there into the binary."""
+    unpacked, home = _copy(model, model.directory, folder / "fmu"), require_omc().parent.parent
+    fmu = UnpackedFmu(unpacked)
+    # Importers keep unpacked FMUs by their GUID, so other contents need another.
+    patch = _export_patch(changed, model.description.guid, f"{{{uuid.UUID(key)}}}")
+    for omission in apply_patches(fmu, [patch], will_compile=True):
+        raise RunError(f"{omission} Build the plant with OpenModelica {VERSION}.")
+    fmu.save()
+    recipe = (unpacked / "sources" / "CMakeLists.txt").read_text(encoding="utf-8")
+    (folder / "CMakeLists.txt").write_text(recipe.replace(HOME_IN_CMAKE, str(home)), encoding="utf-8")
     if (gcc := find_gcc(home)) is None:
         raise RunError("Exporting a plant needs a C compiler. Install gcc.")
-    compile_binary(unpacked, identifier, Externals.read(folder), gcc)
+    compile_binary(unpacked, fmu.identifier, Externals.read(folder), gcc)
 
 
 def _page(plant: FmuComponent) -> str:

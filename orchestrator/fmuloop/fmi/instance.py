@@ -46,23 +46,23 @@ class FmuInstance:
         self.has_event_mode = interface == "model_exchange" or model.description.coSimulation.hasEventMode
         self._number = next(_numbers)
         self._is_initialised = False
-        self._loan = libraries.borrow(model, interface, simulation)
-        self.fmi = self._loan.join()
+        self._binary = libraries.load_binary(model, interface, simulation)
+        self.fmi = self._binary.acquire()
         self.fmi.instanceName, self.fmi.component = name, None
 
     @property
     def is_broken(self) -> bool:
         """After a fatal error the standard allows no further call, to any instance of that library."""
-        return self._loan.is_broken
+        return self._binary.is_broken
 
     @is_broken.setter
     def is_broken(self, value: bool) -> None:
-        self._loan.is_broken |= value
+        self._binary.is_broken |= value
 
     def instantiate(self) -> None:
         with private_imports(self.model.directory / "resources"):
             self._instantiate()
-        self._loan.note_instantiation()
+        self._binary.note_instantiation()
 
     def _instantiate(self) -> None:
         try:
@@ -140,6 +140,6 @@ class FmuInstance:
             (self.fmi.fmi3FreeInstance if self.model.is_fmi3 else self.fmi.fmi2FreeInstance)(
                 self.fmi.component
             )
-            self._loan.leave()
+            self._binary.release()
         self.fmi.component = None
         _messages_by_number.pop(self._number, None)

@@ -33,7 +33,7 @@ _WRAPPERS = {
 _idle: dict[tuple[Path, str], list[Any]] = defaultdict(list)
 _unloaded: dict[Path, list[Path]] = defaultdict(list)
 _copies_loaded: dict[Path, "itertools.count[int]"] = defaultdict(itertools.count)
-_loans: "weakref.WeakKeyDictionary[Any, dict[tuple[Path, str], LoadedBinary]]" = weakref.WeakKeyDictionary()
+_in_use: "weakref.WeakKeyDictionary[Any, dict[tuple[Path, str], LoadedBinary]]" = weakref.WeakKeyDictionary()
 _lock = threading.Lock()
 
 
@@ -51,7 +51,7 @@ class _Library(ctypes.CDLL):
             return super().__getitem__(self._prefix + name)
 
 
-class _Lenient:
+class _OptionalFunctions:
     """Stands in for a library while FMPy looks up every function, so that only a call can miss one."""
 
     def __init__(self, library: ctypes.CDLL) -> None:
@@ -76,7 +76,7 @@ class LoadedBinary:
         self.is_shareable = not self._is_single_use and may_share_binary(model, binary)
         self.is_broken = False
 
-    def join(self) -> Any:
+    def acquire(self) -> Any:
         """FMPy's wrapper, for one instance."""
         self._users += 1
         return copy.copy(self._wrapper)
@@ -85,7 +85,7 @@ class LoadedBinary:
         if (key := self._model.quirks.leaked_thread_key) and hasattr(self._wrapper.dll, key):
             self._thread_keys.add(ctypes.c_uint.in_dll(self._wrapper.dll, key).value)
 
-    def leave(self) -> None:
+    def release(self) -> None:
         """Once an instance is freed. After the last, the copy can serve another simulation."""
         self._users -= 1
         if self._users:
@@ -112,13 +112,14 @@ def _unload(library: ctypes.CDLL) -> bool:
     return False
 
 
-def borrow(model: FmuModel, interface: str, simulation: object) -> LoadedBinary:
+def load_binary(model: FmuModel, interface: str, simulation: object) -> LoadedBinary:
+    """The copy that this simulation already uses, if it can be shared, or else another."""
     binary = model.binary(interface)
-    loans = _loans.setdefault(simulation, {})
-    loan = loans.get((binary, interface))
-    if not (loan and loan.is_shareable):
-        loan = loans[binary, interface] = LoadedBinary(model, interface, binary)
-    return loan
+    in_use = _in_use.setdefault(simulation, {})
+    loaded = in_use.get((binary, interface))
+    if not (loaded and loaded.is_shareable):
+        loaded = in_use[binary, interface] = LoadedBinary(model, interface, binary)
+    return loaded
 
 
 def _idle_or_new(model: FmuModel, interface: str, binary: Path) -> Any:
@@ -145,7 +146,7 @@ def _idle_or_new(model: FmuModel, interface: str, binary: Path) -> Any:
 
     def load_functions(wrapper: Any) -> None:
         fmpy.freeLibrary(wrapper.dll._handle)  # FMPy has opened it a second time
-        wrapper.dll = _Lenient(library)
+        wrapper.dll = _OptionalFunctions(library)
         base._loadFunctions(wrapper)
         wrapper.dll = library
 

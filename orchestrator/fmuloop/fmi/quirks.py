@@ -1,6 +1,9 @@
 """Where an exporter's FMUs differ from the standard, or offer more than they declare. One record each."""
 
+import re
+from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 from fmuloop.toolchain.binary import DEFINITIONS
 
@@ -27,12 +30,20 @@ class Quirks:
     """The symbol of a pthread key that each instance takes and never returns. A process has only 1,024."""
     terminate_pointer: str | None = None
     """The symbol of the pointer through which Modelica's `terminate()` is called."""
-    keeps_values_in_instance: bool = False
-    """Only external functions may have global state, and its sources show whether it calls any."""
+    sources_show_no_global_state: Callable[[Path], bool] | None = None
+    """Tells from the folder of its sources whether instances can share one copy of the binary."""
     output_state_prefix: str | None = None
     """A state that is an output moves to a variable with this in front of its name."""
     compiler_flags: tuple[str, ...] = ()
     """Needed to compile its sources, but not declared."""
+
+
+def _calls_no_external_code(sources: Path) -> bool:
+    """OpenModelica keeps all values in the instance, so only external functions can have global state."""
+    includes = list(sources.glob("*_includes.h"))
+    headers = [file.read_bytes() for file in sources.glob("*_functions.h")]
+    calls_out = any(re.search(rb'extern (?!"C")', text) for text in headers)
+    return bool(includes) and not calls_out and not any(file.stat().st_size for file in includes)
 
 
 _BY_TOOL = {
@@ -46,7 +57,7 @@ _BY_TOOL = {
         may_hide_history=True,
         leaked_thread_key="mmc_thread_data_key",
         terminate_pointer="omc_terminate",
-        keeps_values_in_instance=True,
+        sources_show_no_global_state=_calls_no_external_code,
         output_state_prefix="_D_outputAlias_",
         # SUNDIALS is not among its sources, and Model Exchange needs none.
         compiler_flags=(*(each for each in DEFINITIONS if each != "-DWITH_SUNDIALS"), "-std=gnu17"),

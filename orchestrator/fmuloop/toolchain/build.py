@@ -1,6 +1,7 @@
 """Build FMUs from Modelica, and cache them by the content of all that goes into them."""
 
 import json
+import logging
 import os
 import re
 import shutil
@@ -9,6 +10,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from fmuloop._support.errors import InputError, RunError, located
 from fmuloop._support.files import MODELICA_LIBRARY, cache_root, digest, file_digest, replacing
@@ -18,13 +20,24 @@ from fmuloop.toolchain.openmodelica import require_omc
 from fmuloop.toolchain.scripting import Session, run_calls
 from fmuloop.toolchain.translate import SEARCH_PATH_VARIABLES, Model, ModelicaLibrary, translate
 
+if TYPE_CHECKING:
+    from fmuloop.toolchain.archive import Build
+
 _IDENTIFIER = r"[A-Za-z_][A-Za-z0-9_]*"
 _CLASS_NAME = re.compile(rf"{_IDENTIFIER}(\.{_IDENTIFIER})*")
 _LIBRARY_NAME = re.compile(rf"({_IDENTIFIER})(?: (\d[\w.+-]*))?")
 MAX_ATTEMPTS = 3
 MIN_FREE_MEGABYTES = 50  # omc reports a full disk as a fault of its own
 # The modules that decide what a built FMU holds.
-_RECIPE = ("translate.py", "binary.py", "archive.py", "streamline.py")
+_RECIPE = (
+    "translate.py",
+    "binary.py",
+    "archive.py",
+    "patching.py",
+    "local_paths.py",
+    "corrections.py",
+    "streamline.py",
+)
 
 
 def build_fmu(
@@ -126,7 +139,9 @@ def _build(model: Model, request: str, session: Session | None) -> Path | None:
     start = time.time_ns()
     with _scratch_folder() as folder:
         fmu = folder / "built.fmu"
-        roots = build_uncached(model, fmu, session)
+        roots, omissions = build_uncached(model, fmu, session)
+        for omission in omissions:
+            logging.getLogger("fmuloop").warning("%s: %s", model.class_name, omission)
         needs = sorted({_portable(root, model) for root in roots if root != model.source})
         key = file_digest(fmu) if session else _key(model, request, needs)
         if request != _request(model) or any(changed_between(root, start, time.time_ns()) for root in roots):
@@ -139,8 +154,8 @@ def _build(model: Model, request: str, session: Session | None) -> Path | None:
     return _entry(model, key)
 
 
-def build_uncached(model: Model, target: Path, session: Session | None = None) -> list[Path]:
-    """Write the FMU to `target`, and return the files and folders that went into it."""
+def build_uncached(model: Model, target: Path, session: Session | None = None) -> "Build":
+    """Write the FMU to `target`."""
     from fmuloop.toolchain.archive import finish
     from fmuloop.toolchain.binary import find_gcc
 

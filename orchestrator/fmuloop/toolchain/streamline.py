@@ -1,68 +1,121 @@
-"""Taking needless work out of omc's C, which is over a third of a small plant's time.
+"""Patches that take needless work out of omc's C, which is over a third of a small plant's time.
 
-None of it changes a result. Where a version of omc writes other code, nothing matches and nothing changes.
+None of them changes a result.
 """
 
 import re
-from pathlib import Path
+
+from fmuloop.toolchain.patching import (
+    CHECKED_VERSIONS,
+    FMI_LAYER,
+    MODEL_CODE,
+    OncePer,
+    Patch,
+    Replace,
+    UnpackedFmu,
+)
 
 MAX_CALLS_INLINED = 500  # past that, compiling would take long
 
-_TABLE_OF_PLACES = re.compile(rb"data->simulationInfo->(?:real|integer|boolean)(?:Vars|Params)Index\[(\d+)\]")
-_TABLE_OF_EQUATIONS = re.compile(
-    rb"static void \(\*const eqFunctions\[\d+\]\)\(DATA\*, threadData_t\*\) = \{([\w\s,]*)\};\s*"
-    rb"for \(int id = 0; id < \d+; id\+\+\) \{\s*eqFunctions\[id\]\(data, threadData\);\s*\}"
+_EQUATION_TABLE = (
+    r"(?s)(?P<table>\*const eqFunctions\[\d+\]\)\([^)]*\) = \{(?P<names>[\w\s,]*)\};.*?)"
+    r"for \((?:int )?id = 0; id < \d+; id\+\+\) \{(?P<body>\s*eqFunctions\[id\]\([^{}]*)\}"
 )
-_HISTORY_AFTER_EVALUATION = re.compile(
-    rb"(->functionODE\(comp->fmuData, comp->threadData\);\s*)(overwriteOldSimulationData\()"
-)
-_NEEDS_HISTORY = re.compile(rb"localData\[[12]\]|OMC_NUM_\w+_SYSTEMS [1-9]")
-_LOOP_OVER = rb"for \(i = 0; i < nx; i\+\+\) \{\s*fmi2ValueReference vr = %s\[i\];(?=[^}]*%s\(comp, vr)"
-_PLAIN_LOOP = b"""if (comp->state == model_state_me_continuous_time_mode
+_LOOP_OVER = r"for \(i = 0; i < nx; i\+\+\) \{\s*fmi2ValueReference vr = %s\[i\];(?=[^}]*%s\(comp, vr)"
+_PLAIN_LOOP = r"""if (comp->state == model_state_me_continuous_time_mode
       && !isCategoryLogged(comp, LOG_FMI2_CALL)) {
     modelica_real *values = comp->fmuData->localData[0]->realVars;
     for (i = 0; i < NUMBER_OF_STATES; i++) %s;
-  } else \\g<0>"""
+  } else \g<0>"""
 
 
-def streamline(sources: Path, layer: Path) -> None:
-    division = sources / "util" / "division.h"
-    code = {file: file.read_bytes() for file in sources.glob("*.[ch]")}
-    has_whole_arrays = any(b"dimension" in code[file] for file in code if file.name.endswith("_init_fmu.c"))
-    for file, text in code.items():
-        # Each variable's place is looked up in a table, which only counts 0, 1, 2 unless arrays are whole.
-        text = text if has_whole_arrays else _TABLE_OF_PLACES.sub(rb"\1", text)
-        file.write_bytes(_TABLE_OF_EQUATIONS.sub(_direct_calls, text))
-    if division.is_file():
-        # Each division is followed by two calls into the C library, to see whether its result is finite.
-        division.write_bytes(division.read_bytes().replace(b"!valid_number(res)", b"res - res != 0"))
-    if layer.is_file():
-        text = layer.read_bytes()
-        # Every evaluation copies all variables twice, for solvers that want a first guess or a last step.
-        if not any(map(_NEEDS_HISTORY.search, code.values())):
-            text = _HISTORY_AFTER_EVALUATION.sub(rb"\1if (isCoSimulation(comp)) \2", text)
-        if _states_come_first(b"".join(code.values())):
-            text = _copy_states_plainly(text)
-        layer.write_bytes(text)
+def _has_only_scalars(fmu: UnpackedFmu) -> bool:
+    """Then the table of each variable's place only counts 0, 1, 2 and so on."""
+    return all(
+        fmu.size(f"NUMBER_OF_{kind.upper()}S")
+        == sum(fmu.size(group + kind) for group in ("nVariables", "nParameters", "nAlias"))
+        for kind in ("Real", "Integer", "Boolean")
+    )
 
 
-def _direct_calls(table: re.Match[bytes]) -> bytes:
-    """Through a table of pointers, the compiler could not join the equations."""
-    names = re.findall(rb"\w+", table[1])
-    calls = b"\n  ".join(name + b"(data, threadData);" for name in names)
-    return calls if len(names) <= MAX_CALLS_INLINED else table[0]
+def _direct_calls(found: re.Match[str]) -> str:
+    """Unroll the loop over the table."""
+    names = re.findall(r"\w+", found["names"])
+    if len(names) > MAX_CALLS_INLINED:
+        return found[0]
+    return found["table"] + "".join(
+        found["body"].rstrip().replace("eqFunctions[id]", name).replace("[id]", f"[{index}]")
+        for index, name in enumerate(names)
+    )
 
 
-def _states_come_first(code: bytes) -> bool:
+def _reads_only_present_values(fmu: UnpackedFmu) -> bool:
+    """The solvers of algebraic systems want earlier values, for a first guess."""
+    steps_back = set(fmu.find_all(MODEL_CODE, r"localData\[(\w+)\]"))
+    return steps_back == {"0"} and fmu.has_none("nLinearSystems", "nNonLinearSystems", "nMixedSystems")
+
+
+def _states_come_first(fmu: UnpackedFmu) -> bool:
     """Among the variables, and their derivatives next."""
-    lists = b",".join(re.findall(rb"#define STATES(?:DERIVATIVES)? \{([\d\s,]*)\}", code))
-    references = [int(number) for number in re.findall(rb"\d+", lists)]
-    return bool(references) and references == list(range(len(references)))
+    lists = ",".join(fmu.find_all("sources/{id}_FMU.[ch]", r"#define STATES(?:DERIVATIVES)? \{([\d\s,]*)\}"))
+    count = fmu.size("NUMBER_OF_STATES")
+    return count > 0 and [int(number) for number in re.findall(r"\d+", lists)] == list(range(2 * count))
 
 
-def _copy_states_plainly(layer: bytes) -> bytes:
-    """In place of a look-up, several checks and a possible log line for each one."""
-    setting = _PLAIN_LOOP % b"values[i] = x[i]"
-    getting = _PLAIN_LOOP % b"derivatives[i] = values[NUMBER_OF_STATES + i]"
-    layer = re.sub(_LOOP_OVER % (b"vrStates", b"setReal"), setting, layer)
-    return re.sub(_LOOP_OVER % (b"vrStatesDerivatives", b"getReal"), getting, layer)
+SPEED_PATCHES = (
+    Patch(
+        "direct variable access",
+        CHECKED_VERSIONS,
+        "Plants run slower: each use of a variable looks up its place in a table.",
+        [
+            Replace(
+                MODEL_CODE,
+                r"data->simulationInfo->(?:real|integer|boolean)(?:Vars|Params)Index\[(\d+)\]",
+                r"\1",
+                OncePer(r"(?:real|integer|boolean)(?:Vars|Params)Index\[\d+\]"),
+            )
+        ],
+        applies=_has_only_scalars,
+    ),
+    Patch(
+        "direct equation calls",
+        CHECKED_VERSIONS,
+        "Plants run slower: the compiler cannot optimise equations that are called through a table.",
+        [Replace(MODEL_CODE, _EQUATION_TABLE, _direct_calls, OncePer(r"\*const eqFunctions\["))],
+    ),
+    Patch(
+        "inline division check",
+        CHECKED_VERSIONS,
+        "Plants run slower: each division makes two calls into the C library.",
+        [Replace("sources/util/division.h", r"!valid_number\(res\)", "res - res != 0", 1)],
+    ),
+    Patch(
+        "no copy of old values",
+        CHECKED_VERSIONS,
+        "Plants run slower: each evaluation copies all variables twice.",
+        [
+            Replace(
+                FMI_LAYER,
+                r"(->functionODE\(comp->fmuData, comp->threadData\);\s*)(overwriteOldSimulationData\()",
+                r"\1if (isCoSimulation(comp)) \2",
+                2,
+            )
+        ],
+        applies=_reads_only_present_values,
+    ),
+    Patch(
+        "plain copy of states",
+        CHECKED_VERSIONS,
+        "Plants run slower: each state and derivative passes a look-up and several checks.",
+        [
+            Replace(FMI_LAYER, _LOOP_OVER % ("vrStates", "setReal"), _PLAIN_LOOP % "values[i] = x[i]", 1),
+            Replace(
+                FMI_LAYER,
+                _LOOP_OVER % ("vrStatesDerivatives", "getReal"),
+                _PLAIN_LOOP % "derivatives[i] = values[NUMBER_OF_STATES + i]",
+                1,
+            ),
+        ],
+        applies=_states_come_first,
+    ),
+)

@@ -86,7 +86,7 @@ def _translate(model: Model, folder: Path, compiled: bool, session: Session | No
             raise InputError(f"{model.source} has no model {model.class_name}. {_other_models(model)}")
         raise InputError(f"{model.source}: cannot build {model.class_name}:\n{_relevant(last.messages)}")
     built, loaded = replies[-2:]
-    # The warnings about the model as a whole or about its own files; a library's are not the user's to mend.
+    # The warnings about the model as a whole or about its own files; a library's are not the user's to fix.
     own = rf"^(?:{re.escape(model.source.as_posix())}.*: )?Warning: .*"
     for warning in re.findall(own, built.messages, re.MULTILINE):
         logging.getLogger("fmuloop").warning("omc, on %s: %s", model.class_name, warning)

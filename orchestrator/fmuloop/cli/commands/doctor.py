@@ -41,8 +41,15 @@ def doctor() -> None:
         folder = Path(name)
         _show("omc", f"{omc} ({run_calls(['getVersion()'], folder)[0].value})")
         (folder / "Probe.mo").write_text(_PROBE)
-        build_uncached(Model(folder / "Probe.mo", "Probe", []), folder / "Probe.fmu")
-    _show("test build", "fine")
+        omissions = build_uncached(Model(folder / "Probe.mo", "Probe", []), folder / "Probe.fmu").omissions
+    if not omissions:
+        _show("test build", "fine")
+        return
+    _show("test build", f"works, but without {len(omissions)} of fmuloop's patches to omc's code")
+    for reason in dict.fromkeys(each.reason for each in omissions):
+        _show("left out", f"because {reason}:")
+        for patch in (each.patch for each in omissions if each.reason == reason):
+            _show("", f"- {patch.name}. {patch.cost}")
 
 
 def _show(subject: str, finding: object) -> None:
