@@ -37,7 +37,7 @@ typedef struct {
     Mode mode;
     double start_time, time;
     int64_t delay, samples_taken;
-    Value recent_outputs[LONGEST_DELAY + 1][OUTPUT_COUNT + 1];
+    Value recent_outputs[MAX_DELAY + 1][OUTPUT_COUNT + 1];
     uint64_t memory[MEMORY_WORDS];
 } State;
 
@@ -95,7 +95,7 @@ static int reset(Instance *instance) {
     memcpy(state->token, TOKEN, sizeof TOKEN);
     memcpy(state->memory, INITIAL_MEMORY, sizeof state->memory);
     state->delay = EXPORTED_DELAY;
-    for (int64_t row = 0; row <= LONGEST_DELAY; row++) keep_outputs(state, row);
+    for (int64_t row = 0; row <= MAX_DELAY; row++) keep_outputs(state, row);
     instance->trial = NOT_TRIED;
     return OK;
 }
