@@ -1,5 +1,6 @@
 """Exports, checked by FMPy's validation and schema, by libcosim, and by bringing them back."""
 
+import fnmatch
 import json
 import subprocess
 import sys
@@ -18,6 +19,7 @@ from fmuloop import Block, Experiment, Input, InputError, Output, field
 from fmuloop._support.files import cache_root
 from fmuloop.description.loading import studies
 from fmuloop.exports.exporting import export
+from fmuloop.toolchain.patching import FMI_LAYER
 
 DUTIES = ["duty_a", "duty_b", "duty_c"]
 
@@ -155,7 +157,8 @@ def test_a_switched_plant_can_be_driven_as_its_page_says(machine, tmp_path):
 def test_an_exported_plant_holds_its_sources_and_no_local_path(machine):
     with zipfile.ZipFile(machine) as archive:
         contents = {name: archive.read(name) for name in archive.namelist()}
-    assert b", 0.8);" in contents["sources/fmi-export/fmu2_model_interface.c"]
+    [layer] = fnmatch.filter(contents, FMI_LAYER)
+    assert b", 0.8);" in contents[layer]
     assert len([name for name in contents if name.startswith("binaries/")]) == 1
     assert [name for name, content in contents.items() if bytes(cache_root()) in content] == []
 

@@ -83,7 +83,7 @@ def test_streamlining_changes_the_code_but_no_bit_of_a_result(name, tmp_path, mo
     fmus = [build_fmu(source, name), tmp_path / "plain.fmu"]
     monkeypatch.setattr(archive, "SPEED_PATCHES", ())
     build_uncached(Model(source, name, []), fmus[1])
-    for file, waste in [(f"{name}.c", b"eqFunctions[id]"), ("util/division.h", b"!valid_number(res)")]:
+    for file, waste in [(f"{name}.c", b"; id++)"), ("util/division.h", b"!valid_number(res)")]:
         assert [waste in zipfile.ZipFile(fmu).read(f"sources/{file}") for fmu in fmus] == [False, True]
     for interface in ("ModelExchange", "CoSimulation"):
         ours, plain = (
