@@ -20,8 +20,8 @@ import psutil
 from drive.control import SpeedControl
 
 from fmuloop import Sweep
+from fmuloop._support.processes import core_count
 from fmuloop.fmi.console import CapturedConsole
-from fmuloop.studies.runner.workers import core_count
 from fmuloop.toolchain.library import library_fmu
 
 PATH, LOW, HIGH = "controllers.foc.parameters.speed_pi.kp", 0.3, 0.6

@@ -1,4 +1,4 @@
-"""Who hears Ctrl-C, and when."""
+"""Handling Ctrl-C."""
 
 import signal
 import threading
@@ -45,7 +45,7 @@ def _replacing_handler(handler: Callable[[], None]) -> Iterator[None]:
 
 @contextmanager
 def handled_by(handler: Callable[[], None]) -> Iterator[None]:
-    """Round long work that stops in its own way. It does not begin if Ctrl-C has been pressed already."""
+    """Around long work that stops in its own way. It does not begin if Ctrl-C has been pressed already."""
     heed_earlier_press()
     with _replacing_handler(handler):
         yield
@@ -53,7 +53,7 @@ def handled_by(handler: Callable[[], None]) -> Iterator[None]:
 
 @contextmanager
 def deferred() -> Iterator[None]:
-    """Round short work that must not be left half done."""
+    """Around short work that must not be left half done."""
     pressed = threading.Event()
     with _replacing_handler(pressed.set):
         yield

@@ -1,4 +1,4 @@
-"""Waiting for whatever takes longer than a moment: with a progress bar, and an ear for Ctrl-C."""
+"""Waiting for long work: with a progress bar, and so that Ctrl-C still takes effect."""
 
 import multiprocessing
 import sys
@@ -7,14 +7,15 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 
+from fmuloop._support import processes
 from fmuloop._support.keyboard import heed_earlier_press
 
 
 @contextmanager
 def progress_bar(description: str, total: float | None = None) -> Iterator[Callable[[float], None]]:
-    """Yield a function that takes the amount done so far. With no total, the bar only shows life."""
+    """Yield a function that takes the amount done so far. With no total, the bar only shows activity."""
     heed_earlier_press()
-    if not sys.stderr.isatty() or multiprocessing.parent_process() is not None:
+    if not sys.stderr.isatty() or processes.is_child or multiprocessing.parent_process() is not None:
         yield lambda done: None
         return
     from rich.console import Console
@@ -26,7 +27,7 @@ def progress_bar(description: str, total: float | None = None) -> Iterator[Calla
         TimeElapsedColumn(),
         console=Console(stderr=True),
         transient=True,
-        # Whoever reports amounts also redraws: a drawing thread must not be alive when workers fork.
+        # Reporting an amount redraws the bar. With a drawing thread, this process could not fork.
         auto_refresh=total is None,
         redirect_stdout=False,
         redirect_stderr=False,
@@ -36,7 +37,7 @@ def progress_bar(description: str, total: float | None = None) -> Iterator[Calla
 
 
 def in_thread(work: Callable[[], object]) -> None:
-    """For work that would put Ctrl-C off, or swallow it, as LLVM does. After Ctrl-C it goes on unwatched."""
+    """For work that would delay or swallow Ctrl-C, as LLVM does. After Ctrl-C it goes on unwatched."""
     heed_earlier_press()
     outcome = Future[object]()
 
@@ -46,5 +47,6 @@ def in_thread(work: Callable[[], object]) -> None:
         except BaseException as error:
             outcome.set_exception(error)
 
-    threading.Thread(target=run, daemon=True).start()
+    (thread := threading.Thread(target=run, daemon=True)).start()
+    thread.join()
     outcome.result()

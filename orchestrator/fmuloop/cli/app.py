@@ -11,15 +11,29 @@ def _run_command() -> None:
     """Its imports stand here, so that Ctrl-C during them prints no traceback either."""
     import importlib
     import logging
+    from typing import Annotated
 
     import typer
 
+    from fmuloop import __version__
     from fmuloop._support.files import PACKAGE
+    from fmuloop._support.processes import avoid_library_threads
 
+    def show_version(is_asked: bool) -> None:
+        if is_asked:
+            print(f"fmuloop {__version__}")
+            raise typer.Exit
+
+    version_option = typer.Option("--version", callback=show_version, is_eager=True, help="Show the version.")
+
+    def program(version: Annotated[bool, version_option] = False) -> None:
+        """Close a Python controller round a Modelica plant or any FMU."""
+
+    avoid_library_threads()
     logging.getLogger("fmuloop").addHandler(logging.StreamHandler())
     logging.getLogger("fmuloop").setLevel(logging.INFO)
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-    app.callback(help="Close a Python controller round a Modelica plant or any FMU.")(lambda: None)
+    app.callback()(program)
     for file in sorted((PACKAGE / "cli" / "commands").glob("[a-z]*.py")):
         module = importlib.import_module(f"fmuloop.cli.commands.{file.stem}")
         app.command(file.stem.rstrip("_"))(getattr(module, file.stem))

@@ -9,9 +9,9 @@ from fmuloop.results.report.document import PageTable, Verdict
 from fmuloop.results.report.wording import number
 
 if TYPE_CHECKING:
-    from fmuloop.studies.frequency.record import BodeSummary
+    from fmuloop.results.bode_summary import BodeSummary
+    from fmuloop.results.tuning_summary import TuningSummary
     from fmuloop.studies.sweep.api import Sweep
-    from fmuloop.studies.tuning.record import TuningSummary
 
 
 def _show(table: PageTable) -> None:

@@ -11,7 +11,8 @@ from rich.table import Table
 from rich.text import Text
 
 from fmuloop._support.errors import INTERRUPTED
-from fmuloop.results.summary import Measurement, RunSummary, Summary
+from fmuloop.results.records import Measurement
+from fmuloop.results.summary import RunSummary, Summary
 
 MAX_SIGNALS_SHOWN = 12
 
@@ -69,7 +70,7 @@ def _show_metrics(summary: Summary) -> None:
 
 
 def _comparison_rows(summary: Summary, group: str, runs: dict[str, RunSummary]) -> list[list[str | Text]]:
-    differences = (summary.comparison or {}).get("differences", {})
+    differences = summary.comparison.differences if summary.comparison else {}
     by_level = [differences.get(f"{group}-{level}" if group else level, {}) for level in runs]
     first = next(iter(runs.values()))
     plants = tuple(f"{name}." for name, each in first.components.items() if each.kind == "plant")
@@ -81,7 +82,7 @@ def _comparison_rows(summary: Summary, group: str, runs: dict[str, RunSummary]) 
             f"{name}, largest (RMS) difference",
             first.columns[name].unit,
             *(
-                f"{_number(each[name]['max'])} ({_number(each[name]['rms'])})" if name in each else ""
+                f"{_number(each[name].max)} ({_number(each[name].rms)})" if name in each else ""
                 for each in by_level
             ),
         ]
@@ -93,20 +94,18 @@ def _comparison_rows(summary: Summary, group: str, runs: dict[str, RunSummary]) 
 def _show_verification(name: str, run: RunSummary) -> None:
     if not run.verification:
         return
-    signals = run.verification["signals"]
-    shares = {signal: each["difference"] / each["peak"] for signal, each in signals.items() if each["peak"]}
+    signals = run.verification.signals
+    shares = {signal: each.difference / each.peak for signal, each in signals.items() if each.peak}
     worst = sorted(shares, key=shares.__getitem__, reverse=True)[:MAX_SIGNALS_SHOWN]
-    rows = [[signal, f"{signals[signal]['difference']:.2g}", f"{shares[signal]:.2g}"] for signal in worst]
-    for metric, each in run.verification["metrics"].items():
-        has_both = None not in each.values()
-        moved = (
-            f"{abs(each['value'] - each['tight']):.2g}"
-            if has_both
-            else " to ".join(map(_number, each.values()))
-        )
+    rows = [[signal, f"{signals[signal].difference:.2g}", f"{shares[signal]:.2g}"] for signal in worst]
+    for metric, each in run.verification.metrics.items():
+        if each.value is None or each.tight is None:
+            moved = f"{_number(each.value)} to {_number(each.tight)}"
+        else:
+            moved = f"{abs(each.value - each.tight):.2g}"
         rows.append([metric, moved, ""])
     show_table(
-        f"{name}, against tolerance {run.verification['tolerance']:g}",
+        f"{name}, against tolerance {run.verification.tolerance:g}",
         ["", "moved by", "share of peak"],
         rows,
     )

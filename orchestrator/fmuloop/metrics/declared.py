@@ -12,7 +12,8 @@ from fmuloop._support.errors import InputError, located, require_choice
 from fmuloop.description.metrics import EVERY_RUN, Metric
 from fmuloop.metrics.evaluator import TIME_SLACK, MetricEvaluator, Read, signals_of
 from fmuloop.metrics.trace import NoValueError
-from fmuloop.results.summary import Column, Measurement
+from fmuloop.results.records import Measurement
+from fmuloop.results.summary import Column
 
 MIN_ROWS_PER_CARRIER_PERIOD = 10
 _RIPPLE_KINDS = ("ripple", "ripple_rms", "distortion")

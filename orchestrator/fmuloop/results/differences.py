@@ -1,15 +1,27 @@
 """How far the signals of two runs of one experiment lie apart."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from fmuloop.results.rows import Table
 from fmuloop.results.run import StoredRun
+from fmuloop.results.summary import Comparison, SignalDifference
 
 
-def signal_differences(run: StoredRun, reference: StoredRun) -> dict[str, dict[str, float]]:
+def compare_levels(runs: Sequence[StoredRun]) -> Comparison:
+    """Each run against the first run of the same scenario and variant."""
+    by_case = {(run.summary.scenario, run.summary.variant): run for run in reversed(runs)}
+    differences = {
+        run.name: signal_differences(run, reference)
+        for run in runs
+        if (reference := by_case[run.summary.scenario, run.summary.variant]) is not run
+    }
+    return Comparison(reference=runs[0].summary.fidelity, differences=differences)
+
+
+def signal_differences(run: StoredRun, reference: StoredRun) -> dict[str, SignalDifference]:
     """For each column of both: the largest and the RMS difference, and the reference's peak."""
     names = [name for name in reference.summary.columns if name in run.summary.columns]
     worst, squares, peaks, count = np.zeros(len(names)), np.zeros(len(names)), np.zeros(len(names)), 0
@@ -22,11 +34,7 @@ def signal_differences(run: StoredRun, reference: StoredRun) -> dict[str, dict[s
             peaks[index] = max(peaks[index], np.abs(expected).max())
             squares[index] += np.square(difference).sum()
     return {
-        name: {
-            "max": float(worst[index]),
-            "rms": math.sqrt(squares[index] / count),
-            "peak": float(peaks[index]),
-        }
+        name: SignalDifference(max=worst[index], rms=math.sqrt(squares[index] / count), peak=peaks[index])
         for index, name in enumerate(names if count else [])
     }
 

@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 from filelock import FileLock, Timeout
@@ -16,7 +17,7 @@ from fmuloop._support.errors import InputError
 from fmuloop._support.files import digest, replacing
 from fmuloop.results.rows import NO_ROWS, FileRows
 from fmuloop.results.run import StoredRun
-from fmuloop.results.summary import FORMAT_VERSION, Summary
+from fmuloop.results.summary import FORMAT_VERSION, Kind, Summary
 
 SUMMARY = "summary.json"
 PAGE = "report.html"
@@ -24,6 +25,8 @@ MANIFEST = ".fmuloop-files.json"
 LOCK = ".fmuloop.lock"
 STAGING = ".fmuloop-partial"
 FINGERPRINT_BYTES = 2**22
+
+Part = TypeVar("Part")
 
 
 def load_summary(directory: Path) -> Summary:
@@ -39,8 +42,16 @@ def load_summary(directory: Path) -> Summary:
         raise InputError(f"{path}: this is damaged, or not fmuloop's. Run the experiment again.") from None
 
 
+def load_study(directory: Path, kind: Kind, record: type[Part]) -> tuple[Summary, Part]:
+    """The summary of a sweep, a tuning or a frequency response, and the part that only its kind has."""
+    summary = load_summary(directory)
+    if not isinstance(part := getattr(summary, kind), record):
+        raise InputError(f"{directory}: this holds no result of fmuloop {kind}.")
+    return summary, part
+
+
 def runs_of(summary: Summary, directory: Path) -> list[StoredRun]:
-    """A run that was lost before its first row has no file."""
+    """A run that crashed before its first row has no file."""
     return [
         StoredRun(name, run, FileRows(directory / run.file) if run.file else NO_ROWS)
         for name, run in summary.runs.items()

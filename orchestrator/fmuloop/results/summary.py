@@ -2,16 +2,16 @@
 
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from fmuloop.results.bode_summary import BodeSummary
+from fmuloop.results.records import Measurement, Record
+from fmuloop.results.sweep_summary import SweepSummary
+from fmuloop.results.tuning_summary import TuningSummary
 
 FORMAT_VERSION = 1
 
 Role = Literal["signal", "input", "output", "state", "parameter", "local"]
+Kind = Literal["run", "compare", "sweep", "tune", "bode"]
 Status = Literal["ok", "failed", "interrupted"]
-
-
-class Record(BaseModel):
-    model_config = ConfigDict(defer_build=True, ser_json_inf_nan="strings")
 
 
 class Column(Record):
@@ -49,18 +49,38 @@ class ComponentSummary(Record):
     hash: str = ""
 
 
-class Measurement(Record):
-    """A metric of one run. The value, the limits and the published value are all in `unit`."""
+class SignalDifference(Record):
+    """How far a signal lies from the same signal of a reference run."""
 
+    max: float
+    rms: float
+    peak: float
+    """The largest size of the reference's signal."""
+
+
+class Comparison(Record):
+    reference: str | None
+    """The fidelity level against which the others are measured."""
+    differences: dict[str, dict[str, SignalDifference]]
+    """By run, then by signal."""
+
+
+class SignalShift(Record):
+    difference: float
+    peak: float
+
+
+class MetricShift(Record):
     value: float | None
-    unit: str = ""
-    note: str = ""
-    """Why there is no value, such as "never settles"."""
-    min: float | None = None
-    max: float | None = None
-    published: float | None = None
-    passed: bool | None = None
-    """None where no limit applies."""
+    tight: float | None
+
+
+class Verification(Record):
+    """How far signals and metrics moved at a tighter tolerance."""
+
+    tolerance: float
+    signals: dict[str, SignalShift]
+    metrics: dict[str, MetricShift]
 
 
 class RunSummary(Record):
@@ -85,13 +105,12 @@ class RunSummary(Record):
     """The source of each input, with sensors in place."""
     events: dict[str, list[float]] = {}
     """The times at which each stepped signal jumps."""
-    verification: dict[str, Any] | None = None
-    """How far signals and metrics moved at a tighter tolerance."""
+    verification: Verification | None = None
 
 
 class Summary(Record):
     format_version: int = FORMAT_VERSION
-    kind: Literal["run", "compare", "sweep", "tune", "bode"] = "run"
+    kind: Kind = "run"
     title: str = ""
     command: str = ""
     experiment: dict[str, Any] = {}
@@ -99,10 +118,10 @@ class Summary(Record):
     versions: dict[str, str] = {}
     hashes: dict[str, str] = {}
     runs: dict[str, RunSummary] = {}
-    comparison: dict[str, Any] | None = None
-    sweep: dict[str, Any] | None = None
-    tune: dict[str, Any] | None = None
-    bode: dict[str, Any] | None = None
+    comparison: Comparison | None = None
+    sweep: SweepSummary | None = None
+    tune: TuningSummary | None = None
+    bode: BodeSummary | None = None
 
     def add_hashes(self, components: dict[str, ComponentSummary]) -> None:
         for name, each in components.items():

@@ -1,10 +1,10 @@
 """An experiment, from a file or from Python, and the ways to run it."""
 
 import contextlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 from fmuloop._support.errors import InputError, located
 from fmuloop._support.files import file_digest
@@ -18,12 +18,11 @@ from fmuloop.results.result import Result, Results, RunFailedError, RunInterrupt
 from fmuloop.results.summary import Summary
 from fmuloop.simulation.components.plants import level_names
 from fmuloop.simulation.master.layout import Stage
-from fmuloop.studies.runner.batch import Settings, run_cases, run_into_folder
 from fmuloop.studies.runner.case import DEFAULT_RUN, Case, chosen, refuse_stray_signals, with_fidelity
 from fmuloop.studies.runner.execution import Execution
-
-Names = str | Sequence[str] | None
-Overrides = Mapping[str, Any] | None
+from fmuloop.studies.runner.runner import Runner
+from fmuloop.studies.runner.settings import CompareOptions, Names, Overrides, RunOptions, Settings
+from fmuloop.studies.runs import run_cases
 
 
 class LiveRun(Execution):
@@ -105,55 +104,29 @@ class Experiment:
             raise InputError(f"{self.name} has several runs ({names}). Choose a scenario and a variant.")
         return first
 
-    def run(
-        self,
-        *,
-        scenario: str | None = None,
-        variant: str | None = None,
-        fidelity: str | None = None,
-        set: Overrides = None,
-        out: str | Path | None = None,
-        **settings: Any,
-    ) -> Result:
-        """One run, in memory or streamed into the folder `out`. See `Settings` for the other keywords.
+    def run(self, **options: Unpack[RunOptions]) -> Result:
+        """One run, in memory or streamed into the folder `out`. `Settings` explains the keywords.
 
         Raises `RunFailedError`, which holds the rows so far, if the run fails.
         """
-        case = self.case(scenario=scenario, variant=variant, fidelity=fidelity, set=set)
-        (result,) = self._run([case], self.summary(set, fidelity), out, Settings(**settings)).values()
+        settings = Settings.for_runs(options)
+        (result,) = run_cases(Runner("run", self, settings), [self.case(**settings.selection)]).values()
         if result.status == "failed":
             raise RunFailedError(result.summary.message, result)
         if result.status == "interrupted":
             raise RunInterrupted(result)
         return result
 
-    def run_all(
-        self,
-        *,
-        scenario: Names = None,
-        variant: Names = None,
-        fidelity: str | None = None,
-        set: Overrides = None,
-        out: str | Path | None = None,
-        **settings: Any,
-    ) -> Results:
+    def run_all(self, **options: Unpack[RunOptions]) -> Results:
         """Every scenario with every variant. A run that fails has that status, and the others go on."""
-        cases = self.cases(scenario=scenario, variant=variant, fidelity=fidelity, set=set)
-        return self._run(cases, self.summary(set, fidelity), out, Settings(**settings))
+        settings = Settings.for_runs(options)
+        return run_cases(Runner("run", self, settings), self.cases(**settings.selection))
 
-    def compare(
-        self,
-        fidelity: Sequence[str] = (),
-        *,
-        scenario: Names = None,
-        variant: Names = None,
-        set: Overrides = None,
-        out: str | Path | None = None,
-        **settings: Any,
-    ) -> Results:
+    def compare(self, fidelity: Sequence[str] = (), **options: Unpack[CompareOptions]) -> Results:
         """Run at several levels, by default all, and measure each against the first."""
-        choice: dict[str, Any] = {"scenario": scenario, "variant": variant, "set": set}
-        plants = [plant for case in self.cases(**choice) for plant in case.description().plants.values()]
+        settings = Settings.for_runs(options)
+        as_given = self.cases(**settings.selection)
+        plants = [plant for case in as_given for plant in case.description().plants.values()]
         levels = list(dict.fromkeys(fidelity or (level for plant in plants for level in level_names(plant))))
         if len(levels) < 2:
             raise InputError(
@@ -162,13 +135,12 @@ class Experiment:
         by_level = [
             [
                 replace(case, name=level if case.name == DEFAULT_RUN else f"{case.name}-{level}")
-                for case in self.cases(fidelity=level, **choice)
+                for case in self.cases(**replace(settings, fidelity=level).selection)
             ]
             for level in levels
         ]
         cases = [case for same_run in zip(*by_level, strict=True) for case in same_run]
-        summary = self.summary(set).model_copy(update={"kind": "compare"})
-        return self._run(cases, summary, out, Settings(**settings))
+        return run_cases(Runner("compare", self, settings), cases)
 
     def start(self, *, engine: Engine = "auto", **choice: Any) -> LiveRun:
         """A run to drive from Python; use it in a `with` block. It takes the arguments of `cases`."""
@@ -188,11 +160,3 @@ class Experiment:
             document = overridden(with_fidelity(document, fidelity) if fidelity else document, set or {})
         hashes = {self.path.name: file_digest(self.path)} if self.path and self.path.is_file() else {}
         return Summary(title=str(document.get("title") or self.name), experiment=document, hashes=hashes)
-
-    def _run(
-        self, cases: list[Case], summary: Summary, out: str | Path | None, settings: Settings
-    ) -> Results:
-        summary.command = settings.command
-        if out is not None:
-            return Results(summary, run_into_folder(cases, settings, summary, Path(out)))
-        return Results(summary, run_cases(cases, settings, summary))

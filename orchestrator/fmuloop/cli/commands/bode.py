@@ -1,12 +1,17 @@
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Exit, Option
 
-from fmuloop.cli import options, parallel_options
+from fmuloop.cli.options import study_command
+from fmuloop.studies.runner.settings import ParallelOptions
+
+if TYPE_CHECKING:
+    from fmuloop.studies.experiment import Experiment
 
 
+@study_command(ParallelOptions)
 def bode(
-    experiment: options.ExperimentName,
+    experiment: "Experiment",
     at: Annotated[
         list[str] | None,
         Option(
@@ -27,46 +32,22 @@ def bode(
         str | None,
         Option(metavar="TIME", help="When the operating point is reached.", show_default="stop_time"),
     ] = None,
-    fidelity: options.Fidelity = None,
-    variant: options.Variants = None,
-    scenario: options.Scenarios = None,
-    assignments: options.Assignments = None,
-    workers: parallel_options.Workers = None,
-    scheduler: parallel_options.Scheduler = None,
-    engine: options.EngineName = "auto",
-    out: options.Out = None,
-    report: options.Report = True,
-    time_limit: parallel_options.TimeLimit = 600.0,
-    timeout: options.Timeout = 60.0,
+    **options: Any,
 ) -> None:
     """Measure the running loop's gain and margins, or its closed-loop frequency response."""
     from fmuloop.cli.sweep_tables import show_bode
-    from fmuloop.description.overrides import parse_assignments, parse_value
-    from fmuloop.studies.experiment import Experiment
+    from fmuloop.description.overrides import parse_value
     from fmuloop.studies.frequency import api
 
-    loaded = Experiment.load(experiment)
-    directory = options.result_folder(out, f"{loaded.name}_bode")
     result = api.bode(
-        loaded,
+        experiment,
         at,
         response=response,
         frequencies=frequencies,
         amplitude=amplitude and parse_value(amplitude),
         start=start and parse_value(start),
-        scenario=scenario,
-        variant=variant,
-        fidelity=fidelity,
-        set=parse_assignments(assignments or []),
-        out=directory,
-        workers=workers,
-        scheduler=scheduler,
-        engine=engine,
-        time_limit=time_limit,
-        hang_timeout=timeout,
-        report=report,
-        command=options.command_line(),
+        **options,
     )
-    show_bode(result.record, directory)
+    show_bode(result.record, options["out"])
     if not result.passed:
         raise Exit(1)

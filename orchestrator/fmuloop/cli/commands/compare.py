@@ -1,43 +1,24 @@
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from fmuloop.cli import options
+from fmuloop.cli.options import study_command
+from fmuloop.studies.runner.settings import CompareOptions
+
+if TYPE_CHECKING:
+    from fmuloop.studies.experiment import Experiment
 
 
+@study_command(CompareOptions)
 def compare(
-    experiment: options.ExperimentName,
+    experiment: "Experiment",
     fidelity: Annotated[
         list[str] | None,
         Option(metavar="LEVEL", help="Repeatable; the first is the reference.", show_default="all"),
     ] = None,
-    variant: options.Variants = None,
-    scenario: options.Scenarios = None,
-    assignments: options.Assignments = None,
-    out: options.Out = None,
-    format: options.Format = "parquet",
-    report: options.Report = True,
-    figures: options.Figures = None,
-    timeout: options.Timeout = 60.0,
+    **options: Any,
 ) -> None:
     """Run an experiment at each fidelity level, and tabulate the differences and the cost."""
     from fmuloop.cli.tables import conclude
-    from fmuloop.description.overrides import parse_assignments
-    from fmuloop.studies.experiment import Experiment
 
-    loaded = Experiment.load(experiment)
-    directory = options.result_folder(out, f"{loaded.name}_compare")
-    results = loaded.compare(
-        fidelity or (),
-        scenario=scenario,
-        variant=variant,
-        set=parse_assignments(assignments or []),
-        out=directory,
-        format=format,
-        report=report,
-        figures=figures,
-        supervised=True,
-        hang_timeout=timeout,
-        command=options.command_line(),
-    )
-    conclude(results.summary, directory)
+    conclude(experiment.compare(fidelity or (), **options, supervised=True).summary, options["out"])

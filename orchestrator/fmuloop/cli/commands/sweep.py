@@ -1,12 +1,17 @@
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Exit, Option
 
-from fmuloop.cli import options, parallel_options
+from fmuloop.cli.options import Seed, study_command
+from fmuloop.studies.runner.settings import ParallelOptions
+
+if TYPE_CHECKING:
+    from fmuloop.studies.experiment import Experiment
 
 
+@study_command(ParallelOptions)
 def sweep(
-    experiment: options.ExperimentName,
+    experiment: "Experiment",
     vary: Annotated[
         list[str] | None,
         Option(
@@ -19,54 +24,26 @@ def sweep(
     method: Annotated[
         Literal["sobol", "random"] | None, Option(help="How to draw.", show_default="sobol")
     ] = None,
-    seed: parallel_options.Seed = None,
-    fidelity: options.Fidelity = None,
-    variant: options.Variants = None,
-    scenario: options.Scenarios = None,
-    assignments: options.Assignments = None,
+    seed: Seed = None,
     traces: Annotated[bool | None, Option(help="Keep each case's rows, in DIR/traces.")] = None,
     checks: Annotated[
         bool | None, Option(help="Judge each case by the metrics' limits.", show_default="yes")
     ] = None,
-    workers: parallel_options.Workers = None,
-    scheduler: parallel_options.Scheduler = None,
-    engine: options.EngineName = "auto",
-    out: options.Out = None,
-    report: options.Report = True,
     fresh: Annotated[bool, Option("--fresh", help="Run every case again, in place of resuming.")] = False,
-    time_limit: parallel_options.TimeLimit = 600.0,
-    timeout: options.Timeout = 60.0,
+    **options: Any,
 ) -> None:
     """Run an experiment over grids, lists or samples of its values, on all cores or a Dask cluster."""
-    from fmuloop.description.overrides import parse_assignments
-    from fmuloop.studies.experiment import Experiment
+    from fmuloop.studies.axes import parse_axes
     from fmuloop.studies.sweep.api import run_sweep
-    from fmuloop.studies.sweep.axes import parse_axes
 
-    loaded = Experiment.load(experiment)
-    directory = options.result_folder(out, f"{loaded.name}_sweep")
-    result = run_sweep(
-        loaded,
-        parse_axes(vary or []),
-        samples=samples,
-        method=method,
-        seed=seed,
-        scenario=scenario,
-        variant=variant,
-        fidelity=fidelity,
-        set=parse_assignments(assignments or []),
-        traces=traces,
-        checks=checks,
-        out=directory,
-        fresh=fresh,
-        workers=workers,
-        scheduler=scheduler,
-        engine=engine,
-        time_limit=time_limit,
-        hang_timeout=timeout,
-        report=report,
-        command=options.command_line(),
-    )
+    own: dict[str, Any] = {
+        "samples": samples,
+        "method": method,
+        "seed": seed,
+        "traces": traces,
+        "checks": checks,
+    }
+    result = run_sweep(experiment, parse_axes(vary or []), fresh=fresh, **own, **options)
     from fmuloop.cli.sweep_tables import show_sweep
 
     show_sweep(result)

@@ -1,12 +1,17 @@
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Exit, Option
 
-from fmuloop.cli import options, parallel_options
+from fmuloop.cli.options import Seed, study_command
+from fmuloop.studies.runner.settings import ParallelOptions
+
+if TYPE_CHECKING:
+    from fmuloop.studies.experiment import Experiment
 
 
+@study_command(ParallelOptions)
 def tune(
-    experiment: options.ExperimentName,
+    experiment: "Experiment",
     vary: Annotated[
         list[str] | None, Option(metavar="PATH=LOW:HIGH", help="A range, which may end in :log. Repeatable.")
     ] = None,
@@ -30,49 +35,27 @@ def tune(
         Literal["differential_evolution", "nelder_mead"] | None,
         Option(help="The first searches the whole range; the second, from the present values."),
     ] = None,
-    seed: parallel_options.Seed = None,
-    fidelity: options.Fidelity = None,
-    assignments: options.Assignments = None,
-    workers: parallel_options.Workers = None,
-    scheduler: parallel_options.Scheduler = None,
-    engine: options.EngineName = "auto",
-    out: options.Out = None,
-    report: options.Report = True,
-    time_limit: parallel_options.TimeLimit = 600.0,
-    timeout: options.Timeout = 60.0,
+    seed: Seed = None,
+    **options: Any,
 ) -> None:
     """Find the values that minimise a cost made of metrics, and write them as a variant."""
     from fmuloop.cli.sweep_tables import show_tuning
-    from fmuloop.description.overrides import parse_assignments
-    from fmuloop.studies.experiment import Experiment
-    from fmuloop.studies.sweep.axes import parse_axes
+    from fmuloop.studies.axes import parse_axes
     from fmuloop.studies.tuning import api
     from fmuloop.studies.tuning.goal import parse_limits
 
-    loaded = Experiment.load(experiment)
-    directory = options.result_folder(out, f"{loaded.name}_tune")
+    options |= {"scenario": scenario, "variant": variant}
     result = api.tune(
-        loaded,
+        experiment,
         parse_axes(vary or []),
         cost=cost,
         limits=parse_limits(limit) if limit else None,
-        scenario=scenario,
         holdout=holdout,
-        variant=variant,
         budget=budget,
         method=method,
         seed=seed,
-        fidelity=fidelity,
-        set=parse_assignments(assignments or []),
-        out=directory,
-        workers=workers,
-        scheduler=scheduler,
-        engine=engine,
-        time_limit=time_limit,
-        hang_timeout=timeout,
-        report=report,
-        command=options.command_line(),
+        **options,
     )
-    show_tuning(result.record, directory)
+    show_tuning(result.record, options["out"])
     if not result.passed:
         raise Exit(1)

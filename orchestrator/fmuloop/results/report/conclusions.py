@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
 
+from fmuloop.results.records import Measurement
 from fmuloop.results.report.document import Verdict
 from fmuloop.results.report.study import Run, Study
 from fmuloop.results.report.tables import limit_text, metric_names, relative_size, value_text
 from fmuloop.results.report.wording import counted, duration, listing, number, quantity, quoted, unit_symbol
-from fmuloop.results.summary import Measurement
+from fmuloop.results.summary import Comparison
 
 REPRODUCED_WITHIN = 0.15
 ALIKE_WITHIN = 0.02
@@ -70,7 +70,7 @@ def verdict(study: Study) -> Verdict:
     return Verdict(f"{ran}.{checked}", good, problems)
 
 
-def scenario_conclusions(study: Study, runs: list[Run], comparison: dict[str, Any] | None) -> list[str]:
+def scenario_conclusions(study: Study, runs: list[Run], comparison: Comparison | None) -> list[str]:
     sentences = [problem for run in runs for problem in _problems(run, run.label)]
     checked = [
         run for run in runs if {m.passed for m in run.summary.measurements.values()} - {None} == {True}
@@ -82,18 +82,24 @@ def scenario_conclusions(study: Study, runs: list[Run], comparison: dict[str, An
     sentences += [_metric_sentence(study, runs, name) for name in metric_names(runs)]
     sentences += [sentence for run in runs for sentence in _published_sentences(run)]
     for run in runs:
-        differences = comparison["differences"].get(run.name, {}) if comparison else {}
+        differences = comparison.differences.get(run.name, {}) if comparison else {}
         signals = {name: entry for name, entry in differences.items() if _is_plant_output(run, name)}
         if comparison and signals:
-            name, size = _most_moved(run, signals, "rms")
+            name, size = _most_moved(
+                run, {name: relative_size(each.rms, each.peak) for name, each in signals.items()}
+            )
             sentences.append(
-                f"The plant output in which {run.label} differs most from {comparison['reference']} "
+                f"The plant output in which {run.label} differs most from {comparison.reference} "
                 f"is {name}, by {quantity(100 * size, '%', 2)} of its peak (RMS)."
             )
-    verified = [
-        (run, result["signals"]) for run in runs if (result := run.summary.verification) and result["signals"]
+    moves = [
+        _most_moved(
+            run, {name: relative_size(each.difference, each.peak) for name, each in result.signals.items()}
+        )
+        for run in runs
+        if (result := run.summary.verification) and result.signals
     ]
-    if moves := [_most_moved(run, signals, "difference") for run, signals in verified]:
+    if moves:
         name, size = max(moves, key=lambda move: move[1])
         moved = f"by more than {number(size, 2)} of its peak ({name})" if size else "at all"
         sentences.append(f"At a tighter tolerance no signal moved {moved}.")
@@ -108,8 +114,7 @@ def _is_plant_output(run: Run, name: str) -> bool:
     return owner is not None and owner.kind == "plant" and run.summary.columns[name].role == "output"
 
 
-def _most_moved(run: Run, signals: dict[str, Any], key: str) -> tuple[str, float]:
-    sizes = {name: relative_size(entry, key) for name, entry in signals.items()}
+def _most_moved(run: Run, sizes: dict[str, float]) -> tuple[str, float]:
     name = max(sizes, key=lambda name: (sizes[name], name not in run.summary.connections))
     return name, sizes[name]
 

@@ -18,8 +18,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from fmuloop.results.folder import PAGE, locked, owned
+from fmuloop.results.formats import FigureFormat
 from fmuloop.results.report import interactive
-from fmuloop.results.report.figure import Figure, FigureFormat
+from fmuloop.results.report.figure import Figure
 
 if TYPE_CHECKING:
     import jinja2

@@ -25,7 +25,6 @@ BAND_OPACITY = 0.16
 FAINT_OPACITY = 0.45
 
 Dash: TypeAlias = Literal["solid", "dash", "dot", "dashdot"]
-FigureFormat: TypeAlias = Literal["svg", "pdf", "png"]
 DASHES: tuple[Dash, ...] = ("solid", "dash", "dot", "dashdot")
 
 

@@ -189,7 +189,7 @@ def solver_section(study: Study) -> PageSection:
     tolerances = _grouped(study.runs, lambda run: run.summary.experiment.get("tolerance", DEFAULT_TOLERANCE))
     each = "; ".join(f"{number(float(value))}{_only_in(study, runs)}" for value, runs in tolerances.items())
     blocks: list[Block] = [Text(f"The relative tolerance is {each}."), _rates(study), _solver_work(study)]
-    tighter = {result["tolerance"] for run in study.runs if (result := run.summary.verification)}
+    tighter = {result.tolerance for run in study.runs if (result := run.summary.verification)}
     if tighter:
         blocks.append(
             Text(f"Each run was repeated at a tolerance of {listing(map(number, sorted(tighter)))}.")

@@ -16,13 +16,13 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.ft2font import FT2Font
 
 from fmuloop.results.folder import owned
+from fmuloop.results.formats import FigureFormat
 from fmuloop.results.report.figure import (
     BAND_OPACITY,
     FAINT_OPACITY,
     NEUTRAL,
     Bars,
     Figure,
-    FigureFormat,
     HeatMap,
     Line,
     Mark,

@@ -1,13 +1,13 @@
 """The tables of results, for the report and for Jupyter."""
 
 from collections.abc import Sequence
-from typing import Any
 
+from fmuloop.results.records import Measurement
 from fmuloop.results.report.document import PageTable, Row, TableCell, template
 from fmuloop.results.report.study import Run, Study
 from fmuloop.results.report.wording import axis_label, duration, number, quantity, share, unit_symbol
 from fmuloop.results.run import StoredRun
-from fmuloop.results.summary import Measurement
+from fmuloop.results.summary import Comparison, MetricShift
 
 MAX_SIGNALS_LISTED = 24
 
@@ -132,22 +132,21 @@ def metric_table(study: Study, runs: Sequence[Run]) -> PageTable:
     return PageTable(f"Metrics{_in_scenario(study, runs)}.", headings, rows)
 
 
-def relative_size(entry: dict[str, Any], key: str) -> float:
+def relative_size(difference: float, peak: float) -> float:
     """A difference as a share of its signal's peak."""
-    difference, peak = float(entry[key]), float(entry["peak"])
     return difference / peak if peak else float("inf") if difference else 0.0
 
 
-def _largest(runs: Sequence[Run], sizes: list[dict[str, Any]], key: str) -> tuple[list[str], str]:
+def _largest(runs: Sequence[Run], sizes: list[dict[str, float]]) -> tuple[list[str], str]:
     """The signals to list, in their recorded order, and a sentence if that is not all of them."""
     worst: dict[str, float] = {}
     for run, signals in zip(runs, sizes, strict=True):
-        for name, entry in signals.items():
+        for name, size in signals.items():
             column = run.summary.columns.get(name)
-            is_given = column and column.role in ("signal", "input") and not entry[key]
+            is_given = column and column.role in ("signal", "input") and not size
             # An input repeats its source.
             if not is_given and run.summary.connections.get(name) not in signals:
-                worst[name] = max(worst.get(name, 0.0), relative_size(entry, key))
+                worst[name] = max(worst.get(name, 0.0), size)
     listed = sorted(worst, key=lambda name: -worst[name])[:MAX_SIGNALS_LISTED]
     rest = (
         f" These are the {len(listed)} signals of {len(worst)} that differ most."
@@ -165,16 +164,20 @@ def _unit(runs: Sequence[Run], signal: str) -> str:
 
 def verification_table(study: Study, scenario_runs: Sequence[Run]) -> PageTable:
     runs = [run for run in scenario_runs if run.summary.verification]
-    results = [run.summary.verification or {} for run in runs]
-    signals, rest = _largest(runs, [result["signals"] for result in results], "difference")
+    results = [result for run in runs if (result := run.summary.verification)]
+    sizes = [
+        {name: relative_size(each.difference, each.peak) for name, each in result.signals.items()}
+        for result in results
+    ]
+    signals, rest = _largest(runs, sizes)
     rows: list[Row] = []
     for name in metric_names(runs):
         first = next(run for run in runs if name in run.summary.measurements)
-        cells = [_metric_shift(result["metrics"].get(name)) for result in results]
+        cells = [_metric_shift(result.metrics.get(name)) for result in results]
         rows.append([first.metric_label(name), unit_symbol(first.summary.measurements[name].unit), *cells])
     for name in signals:
-        entries = (result["signals"].get(name) for result in results)
-        cells = [_difference(entry, "difference") if entry else TableCell("") for entry in entries]
+        entries = (result.signals.get(name) for result in results)
+        cells = [_difference(entry.difference, entry.peak) if entry else TableCell("") for entry in entries]
         rows.append([name, _unit(runs, name), *cells])
     return PageTable(
         f"Numerical error{_in_scenario(study, scenario_runs)}: how far each metric and signal moved at "
@@ -184,21 +187,20 @@ def verification_table(study: Study, scenario_runs: Sequence[Run]) -> PageTable:
     )
 
 
-def _metric_shift(entry: dict[str, Any] | None) -> TableCell:
-    if entry is None or (entry["value"] is None and entry["tight"] is None):
+def _metric_shift(entry: MetricShift | None) -> TableCell:
+    if entry is None or (entry.value is None and entry.tight is None):
         return _numeric("no value" if entry else "")
-    if entry["value"] is None or entry["tight"] is None:
+    if entry.value is None or entry.tight is None:
         return TableCell("a value in one run only", "bad")
-    return _difference({"moved": abs(entry["tight"] - entry["value"]), "peak": entry["tight"]}, "moved")
+    return _difference(abs(entry.tight - entry.value), entry.tight)
 
 
-def _difference(entry: dict[str, Any], key: str) -> TableCell:
-    relative = share(float(entry[key]), float(entry["peak"])) if entry[key] else ""
-    return _numeric(number(float(entry[key]), 2), relative and f"({relative})")
+def _difference(difference: float, peak: float) -> TableCell:
+    relative = share(difference, peak) if difference else ""
+    return _numeric(number(difference, 2), relative and f"({relative})")
 
 
-def comparison_tables(study: Study, comparison: dict[str, Any]) -> list[PageTable]:
-    reference = comparison["reference"]
+def comparison_tables(study: Study, comparison: Comparison) -> list[PageTable]:
     costs: list[Row] = []
     tables = []
     for runs in study.scenarios.values():
@@ -217,15 +219,19 @@ def comparison_tables(study: Study, comparison: dict[str, Any]) -> list[PageTabl
                     *map(_numeric, pace),
                 ]
             )
-        others = [run for run in runs if run.name in comparison["differences"]]
-        differences = [comparison["differences"][run.name] for run in others]
-        signals, rest = _largest(others, differences, "max")
+        others = [run for run in runs if run.name in comparison.differences]
+        differences = [comparison.differences[run.name] for run in others]
+        sizes = [
+            {name: relative_size(each.max, each.peak) for name, each in entry.items()}
+            for entry in differences
+        ]
+        signals, rest = _largest(others, sizes)
         rows: list[Row] = [
             [
                 name,
                 _unit(runs, name),
                 *(
-                    _difference(entry[name], key) if name in entry else ""
+                    _difference(entry[name][key], entry[name].peak) if name in entry else ""
                     for entry in differences
                     for key in ("max", "rms")
                 ),
@@ -234,7 +240,7 @@ def comparison_tables(study: Study, comparison: dict[str, Any]) -> list[PageTabl
         ]
         headings = [f"{run.label}: {measure}" for run in others for measure in ("largest", "RMS")]
         caption = (
-            f"Differences from the {reference} level{_in_scenario(study, runs)}. "
+            f"Differences from the {comparison.reference} level{_in_scenario(study, runs)}. "
             f"In brackets, as a share of the signal's peak.{rest}"
         )
         tables.append(PageTable(caption, ["Signal", "Unit", *headings], rows))

@@ -4,8 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 from pydantic import Field
@@ -15,25 +14,24 @@ from fmuloop._support.progress import progress_bar
 from fmuloop.description.base import Quantity, Table
 from fmuloop.description.experiment import validate
 from fmuloop.description.units import convert
+from fmuloop.results.bode_summary import BodeSummary, Margins, Response
 from fmuloop.results.folder import save_summary
+from fmuloop.results.spreadsheet import write_csv
 from fmuloop.results.summary import Summary
-from fmuloop.studies.experiment import Experiment, Names, Overrides
+from fmuloop.studies.axes import read_axes
+from fmuloop.studies.experiment import Experiment
 from fmuloop.studies.frequency.injection import MIN_CYCLES, Array, Injection, Point, locate, respond
-from fmuloop.studies.frequency.margins import Margins, curve_of, is_sound, margins_of
-from fmuloop.studies.frequency.record import RESPONSE, BodeSummary, Response
-from fmuloop.studies.frequency.report import bode_page
-from fmuloop.studies.runner.context import Choice, JobContext
-from fmuloop.studies.runner.pool import Pool, Settings, open_pool
-from fmuloop.studies.runner.preflight import survey
-from fmuloop.studies.runner.worker_process import WorkerFailure
-from fmuloop.studies.sweep import design
-from fmuloop.studies.sweep.axes import read_axes
-from fmuloop.studies.sweep.setup import given, new_summary, result_folder
-from fmuloop.studies.sweep.spreadsheet import write_csv
+from fmuloop.studies.frequency.margins import curve_of, is_reliable, margins_of
+from fmuloop.studies.runner.context import Choice
+from fmuloop.studies.runner.executors.executor import WorkerFailure
+from fmuloop.studies.runner.runner import Runner
+from fmuloop.studies.runner.settings import ParallelOptions, Settings
+from fmuloop.studies.table_keys import NameList, Weights, given
 
 if TYPE_CHECKING:
     import pandas as pd
 
+RESPONSE = "response.csv"
 MAX_FREQUENCIES = 2000
 MAX_SAMPLES_PER_CYCLE = 2 * 10**6
 DEFAULT_SPAN, DEFAULT_COUNT = (2e-4, 0.45), 41  # in shares of the sample rate
@@ -45,13 +43,13 @@ _COLUMNS = {"frequency": "frequency_hz", "gain": "gain_db", "phase": "phase_deg"
 class BodeTable(Table):
     """The `[bode]` table."""
 
-    at: design.Weights = Field(default_factory=dict)
+    at: Weights = Field(default_factory=dict)
     response: str | None = None
     frequencies: Any = None
     amplitude: Quantity | None = None
     start: Quantity | None = None
-    scenarios: design.Names | None = None
-    variants: design.Names | None = None
+    scenarios: NameList | None = None
+    variants: NameList | None = None
 
 
 @dataclass(frozen=True)
@@ -83,7 +81,7 @@ class Bode:
     @property
     def passed(self) -> bool:
         """Whether every frequency gave a value that can be trusted."""
-        return all(run.is_whole for run in self.runs.values())
+        return all(run.is_complete for run in self.runs.values())
 
     def __repr__(self) -> str:
         found = {name: run.margins.model_dump(exclude_none=True) for name, run in self.runs.items()}
@@ -98,20 +96,20 @@ def bode(
     frequencies: Any = None,
     amplitude: Quantity | None = None,
     start: Quantity | None = None,
-    scenario: Names = None,
-    variant: Names = None,
-    fidelity: str | None = None,
-    set: Overrides = None,
-    out: str | Path | None = None,
-    **settings: Any,
+    **options: Unpack[ParallelOptions],
 ) -> Bode:
     """The loop gain at a connection; or, with `response`, that signal over what is injected there.
 
-    What is left out comes from `[bode]`. See `fmuloop.studies.runner.pool.Settings` for the other keywords.
+    What is left out comes from `[bode]`. `Settings` explains the other keywords.
     """
-    how, where = Settings(**settings), f"{experiment.name}: bode"
+    settings, where = Settings.for_parallel_study(options), f"{experiment.name}: bode"
     keys = given(
-        at=at, response=response, amplitude=amplitude, start=start, scenarios=scenario, variants=variant
+        at=at,
+        response=response,
+        amplitude=amplitude,
+        start=start,
+        scenarios=settings.scenario,
+        variants=settings.variant,
     )
     keys |= {} if frequencies is None else {"frequencies": frequencies}
     with located(where):
@@ -121,19 +119,20 @@ def bode(
         asked = None if table.frequencies is None else _hertz(table.frequencies)
     cases = experiment.cases(scenario=table.scenarios, variant=table.variants)
     choices = {case.name: Choice(case.scenario, case.variant, {}) for case in cases}
-    bench = JobContext(experiment, how.engine, fidelity, set or {})
-    found = survey(bench, [[choice] for choice in choices.values()], how.time_limit)
-    with result_folder(out, [RESPONSE], bode_page if how.report else None) as staging:
-        with open_pool(bench, found, how) as pool:
-            injections = {name: _locate(pool, choice, table) for name, choice in choices.items()}
+    runner = Runner("bode", experiment, settings)
+    runner.check([[choice] for choice in choices.values()])
+    with runner.new_result([RESPONSE]) as staging:
+        with runner.started():
+            injections = {name: _locate(runner, choice, table) for name, choice in choices.items()}
             with located(where):
                 grids = {name: _grid(asked, injection.period) for name, injection in injections.items()}
-            runs = {name: _response(pool, name, injections[name], grid) for name, grid in grids.items()}
+            runs = {name: _response(runner, name, injections[name], grid) for name, grid in grids.items()}
         record = BodeSummary(at=table.at, response=table.response, runs=runs)
-        summary = new_summary("bode", bench, found, how).model_copy(update={"bode": record.model_dump()})
+        summary = runner.summary(bode=record)
         if staging:
             write_csv(staging / RESPONSE, ["run", *_COLUMNS.values()], _rows(record))
             save_summary(staging, summary)
+    runner.write_report()
     return Bode(summary, record)
 
 
@@ -168,8 +167,8 @@ def _grid(asked: list[float] | None, period: float) -> list[float]:
     return grid
 
 
-def _locate(pool: Pool, choice: Choice, table: BodeTable) -> Injection:
-    ((_, injection),) = pool(
+def _locate(runner: Runner, choice: Choice, table: BodeTable) -> Injection:
+    ((_, injection),) = runner.run(
         [partial(locate, choice, table.at, table.response, table.start, table.amplitude)]
     )
     if not isinstance(injection, Injection):
@@ -177,14 +176,15 @@ def _locate(pool: Pool, choice: Choice, table: BodeTable) -> Injection:
     return injection
 
 
-def _response(pool: Pool, name: str, injection: Injection, grid: list[float]) -> Response:
+def _response(runner: Runner, name: str, injection: Injection, grid: list[float]) -> Response:
     """The grid, and then the crossovers themselves, so that the margins owe nothing to interpolation."""
     is_loop_gain, points = injection.response is None, []
     with progress_bar(f"Measuring {name}", len(grid)) as show:
         for _ in range(1 + REFINEMENTS):
-            for position, point in pool([partial(respond, injection, frequency) for frequency in grid]):
-                is_lost = isinstance(point, WorkerFailure)
-                points.append(Point.failed(grid[position], point.message) if is_lost else point)
+            for position, point in runner.run([partial(respond, injection, frequency) for frequency in grid]):
+                if isinstance(point, WorkerFailure):
+                    point = Point.failed(grid[position], point.message)
+                points.append(point)
                 show(len(points))
             points.sort(key=lambda point: point.frequency)
             curve = curve_of(points, is_loop_gain=is_loop_gain)
@@ -215,12 +215,16 @@ def _warnings(points: Sequence[Point]) -> Iterator[str]:
 
     if failed := [point for point in points if point.message]:
         yield f"{where(failed)} the run failed: {failed[0].message}"
-    if silent := [point for point in points if point.value == 0]:
-        yield f"{where(silent)} nothing came back: the loop is open or saturated, or the sine is too small."
-    if unsound := [point for point in points if not (is_sound(point) or point.message or point.value == 0)]:
+    if zero := [point for point in points if point.value == 0]:
+        yield f"{where(zero)} nothing came back: the loop is open or saturated, or the sine is too small."
+    if unreliable := [
+        point for point in points if not (is_reliable(point) or point.message or point.value == 0)
+    ]:
         yield (
-            f"{where(unsound)} no steady sine came back, so there is no value. The loop may be unstable, or "
-            "not linear at this amplitude: lower it past a limit, or raise it past a quantiser."
+            f"{where(unreliable)} no steady sine came back, so there is no value. The loop may be unstable, "
+            "or not linear at this amplitude: lower it past a limit, or raise it past a quantiser."
         )
-    if bent := [point for point in points if is_sound(point) and point.distortion > NOTICEABLE_DISTORTION]:
-        yield f"{where(bent)} the response is distorted, so its value depends on the amplitude."
+    if distorted := [
+        point for point in points if is_reliable(point) and point.distortion > NOTICEABLE_DISTORTION
+    ]:
+        yield f"{where(distorted)} the response is distorted, so its value depends on the amplitude."

@@ -64,11 +64,11 @@ def locate(
     response: str | None,
     start: Any,
     amplitude: Any,
-    bench: JobContext,
+    context: JobContext,
 ) -> Injection:
     """Find the inputs to disturb, and run to the operating point to see how large their values are."""
-    case = bench.case(choice)
-    plan = case.plan(bench.engine)
+    case = context.case(choice)
+    plan = case.plan(context.engine)
     with located(f"{case.label}: bode"):
         with located("at"):
             groups = [_inputs(plan, name) for name in at]
@@ -91,7 +91,7 @@ def locate(
     ]
     period = max((each.sample_time for each in ends if each.sample_time), default=plan.sample_time)
     names = [str(inputs[0]) for inputs in groups]
-    rows = _simulate(case, bench, {"stop_time": max(start, plan.start + period), "record": names}, period)
+    rows = _simulate(case, context, {"stop_time": max(start, plan.start + period), "record": names}, period)
     peak = max(float(np.abs(rows[name]).max()) for name in names)
     channels = [
         Channel([str(each) for each in inputs], weight, None if source else float(rows[name][-1]))
@@ -125,10 +125,10 @@ def _inputs(plan: Plan, name: str) -> list[Terminal]:
 
 
 def _simulate(
-    case: Case, bench: JobContext, changes: Mapping[str, Any], period: float, hold_from: float | None = None
+    case: Case, context: JobContext, changes: Mapping[str, Any], period: float, hold_from: float | None = None
 ) -> dict[str, Array]:
     document = {**case.document, "metrics": {}, "record_fine": None, "record_interval": period, **changes}
-    with Execution(replace(case, document=document), bench.engine) as run:
+    with Execution(replace(case, document=document), context.engine) as run:
         run.initialise()
         if hold_from is not None:
             run.advance(until=hold_from)
@@ -145,14 +145,14 @@ def _simulate(
         return {name: column.astype(float) for name, column in run.rows().items()}
 
 
-def respond(injection: Injection, frequency: float, bench: JobContext) -> Point:
+def respond(injection: Injection, frequency: float, context: JobContext) -> Point:
     """Lengthen the run until two windows in a row agree, so that the transient has gone."""
     # Near half the sample rate, the sine must be told apart from its alias too.
     slowest = min(frequency, 1 / injection.period - 2 * frequency)
     samples = max(MIN_SAMPLES, math.ceil(MIN_CYCLES / slowest / injection.period))
     try:
         for _ in range(ATTEMPTS):
-            point = _measure(injection, frequency, samples, bench)
+            point = _measure(injection, frequency, samples, context)
             samples *= LONGER_BY
             if point.has_settled or samples > MAX_SAMPLES:
                 break
@@ -161,14 +161,14 @@ def respond(injection: Injection, frequency: float, bench: JobContext) -> Point:
     return point
 
 
-def _measure(injection: Injection, frequency: float, samples: int, bench: JobContext) -> Point:
+def _measure(injection: Injection, frequency: float, samples: int, context: JobContext) -> Point:
     """Of three windows, the first is left to the transient.
 
     The difference of two runs with opposite signs holds neither the operating point, nor its drift, nor
     seeded noise, nor any even harmonic.
     """
-    case = bench.case(injection.choice)
-    plus, minus = (_cause_and_effect(case, injection, frequency, samples, sign, bench) for sign in (1, -1))
+    case = context.case(injection.choice)
+    plus, minus = (_cause_and_effect(case, injection, frequency, samples, sign, context) for sign in (1, -1))
     signals = (plus - minus)[-2 * samples :]
     angles = math.tau * frequency * injection.period * np.arange(samples, dtype=np.float64)
     earlier, _ = _ratio(signals[:samples], angles)
@@ -177,7 +177,7 @@ def _measure(injection: Injection, frequency: float, samples: int, bench: JobCon
 
 
 def _cause_and_effect(
-    case: Case, injection: Injection, frequency: float, samples: int, sign: int, bench: JobContext
+    case: Case, injection: Injection, frequency: float, samples: int, sign: int, context: JobContext
 ) -> Array:
     description = case.description()
     sensors, signals = dict(case.document.get("sensors", {})), dict(case.document.get("signals", {}))
@@ -201,7 +201,7 @@ def _cause_and_effect(
         "stop_time": origin + steps * injection.period,
         "record": [*record, *filter(None, [injection.response])],
     }
-    rows = _simulate(case, bench, changes, injection.period, injection.start)
+    rows = _simulate(case, context, changes, injection.period, injection.start)
     weights = np.array([channel.weight for channel in injection.channels])
     returned, sent = (
         weights @ np.array([rows[f"{name}.{port}"] for name in names]) / (weights @ weights)

@@ -5,30 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fmuloop.results.summary import Record
+from fmuloop.results.bode_summary import Margins
 from fmuloop.studies.frequency.injection import Array, Point
 
 MAX_DISTORTION = 0.3
 HALF_POWER_DB = 10 * np.log10(2)
-
-
-class Margins(Record):
-    """Frequencies are in Hz. A figure is None where no two sound points have it between them."""
-
-    phase_margin: float | None = None
-    """In degrees; of several crossovers, the one nearest to instability."""
-    gain_crossover: float | None = None
-    gain_margin: float | None = None
-    """In dB; negative where it is a fall in gain that makes the loop unstable."""
-    phase_crossover: float | None = None
-    delay_margin: float | None = None
-    peak_sensitivity: float | None = None
-    """The largest 1 / |1 + L|."""
-    bandwidth: float | None = None
-    """Of a closed-loop response: where it first falls 3 dB below its value at the lowest frequency."""
-    peak_gain: float | None = None
-    """In dB."""
-    peak_frequency: float | None = None
 
 
 class ResponseCurve(NamedTuple):
@@ -39,16 +20,16 @@ class ResponseCurve(NamedTuple):
     phase: Array
 
 
-def is_sound(point: Point) -> bool:
+def is_reliable(point: Point) -> bool:
     return point.has_settled and point.distortion <= MAX_DISTORTION and point.value != 0
 
 
 def curve_of(points: Sequence[Point], *, is_loop_gain: bool) -> ResponseCurve:
-    sound = np.array([is_sound(point) for point in points])
-    values = np.where(sound, [point.value for point in points], np.nan)
+    reliable = np.array([is_reliable(point) for point in points])
+    values = np.where(reliable, [point.value for point in points], np.nan)
     phase = np.degrees(np.angle(values))
-    phase[sound] = np.unwrap(phase[sound], period=360)
-    if is_loop_gain and sound.any() and phase[sound][0] > 90:
+    phase[reliable] = np.unwrap(phase[reliable], period=360)
+    if is_loop_gain and reliable.any() and phase[reliable][0] > 90:
         phase -= 360  # two integrators and a little lag are not a lead
     return ResponseCurve(
         np.array([point.frequency for point in points]), 20 * np.log10(np.abs(values)), phase

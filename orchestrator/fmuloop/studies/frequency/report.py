@@ -4,13 +4,13 @@ from pathlib import Path
 
 import numpy as np
 
+from fmuloop.results.bode_summary import BodeSummary, Response
+from fmuloop.results.folder import load_study
 from fmuloop.results.report.document import Page, PageSection, PageTable, TableCell, Text, Verdict
 from fmuloop.results.report.figure import NEUTRAL, Event, Figure, Line, Panel, colour
+from fmuloop.results.report.labels import Label, labeller
 from fmuloop.results.report.page import appendix, opening_text
 from fmuloop.results.report.wording import duration, listing, number, quantity, unit_symbol
-from fmuloop.studies.frequency.record import BodeSummary, Response
-from fmuloop.studies.sweep.naming import Label, labeller
-from fmuloop.studies.sweep.setup import load_result
 
 _FIGURES = {
     "phase_margin": "Phase margin (°)",
@@ -26,7 +26,7 @@ _FIGURES = {
 
 
 def bode_page(directory: Path) -> Page:
-    summary, bode = load_result(directory, "bode", BodeSummary)
+    summary, bode = load_study(directory, "bode", BodeSummary)
     label = labeller(summary)
     scenarios: dict[str | None, list[Response]] = {}
     for run in bode.runs.values():
@@ -60,10 +60,10 @@ def verdict(bode: BodeSummary, label: Label) -> Verdict:
     details = []
     for run in bode.runs.values():
         notes = list(run.warnings)
-        if bode.response is None and run.is_whole and run.margins.phase_margin is None:
+        if bode.response is None and run.is_complete and run.margins.phase_margin is None:
             notes.append("The gain does not cross 0 dB at these frequencies, so there is no phase margin.")
         details += [": ".join(filter(None, [_name(run, label), note])) for note in notes]
-    if all(run.is_whole for run in bode.runs.values()):
+    if all(run.is_complete for run in bode.runs.values()):
         return Verdict("Every frequency gave a steady response.", True, details)
     return Verdict(
         "Some frequencies gave no steady response, so the figures may be incomplete.", False, details

@@ -1,1 +1,1 @@
-"""From an experiment to its runs, and from those to results: here or in supervised workers."""
+"""What run, compare, sweep, tune and bode share: their settings, their cases, and running those."""

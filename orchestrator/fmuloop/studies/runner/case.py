@@ -22,7 +22,7 @@ class Case:
     name: str
     document: Document
     directory: Path
-    """To which the document's paths are relative."""
+    """The document's paths are relative to this."""
     label: str
     """What a message about this case starts with."""
     scenario: str | None = None
@@ -35,7 +35,7 @@ class Case:
             return validate(Description, self.document)
 
     def build_plants(self) -> None:
-        """Before any worker starts: here progress shows, and the workers inherit the FMUs."""
+        """Call this before any worker starts, so that each FMU is built once and its progress is shown."""
         plants = self.description().plants
         with located(self.label):
             for name, plant in plants.items():

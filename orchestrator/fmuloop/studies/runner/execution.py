@@ -1,13 +1,16 @@
 """Running one case in this process, into memory or into a file."""
 
 import shutil
+from collections.abc import Callable
 from contextlib import nullcontext
 from pathlib import Path
 
+from fmuloop._support import processes
 from fmuloop._support.errors import InputError, RunError, located
 from fmuloop._support.progress import progress_bar
 from fmuloop.blocks.program import Engine
 from fmuloop.metrics import declared
+from fmuloop.results.records import Measurement
 from fmuloop.results.rows import FileRows, MemoryRows, Rows
 from fmuloop.results.run import StoredRun
 from fmuloop.results.summary import RunSummary, Status
@@ -15,8 +18,8 @@ from fmuloop.simulation.account import describe_components, engine_of
 from fmuloop.simulation.master.layout import NEVER
 from fmuloop.simulation.simulation import Simulation
 from fmuloop.studies.runner.case import Case
+from fmuloop.studies.runner.executors.worker_process import partial_result
 from fmuloop.studies.runner.interruption import CtrlC
-from fmuloop.studies.runner.worker_process import last_words
 
 MAX_VALUES_IN_MEMORY = 5 * 10**8
 VALUES_PER_BATCH = 2**21
@@ -25,7 +28,7 @@ BYTES_PER_VALUE = {".csv": 28, ".mat": 16, ".parquet": 8}
 
 
 class Execution(Simulation):
-    """A simulation that knows its case, and so can say how it went."""
+    """The simulation of one case. Every study runs its cases through this class."""
 
     def __init__(self, case: Case, engine: Engine, file: Path | None = None) -> None:
         self.case, self._file = case, file
@@ -44,6 +47,19 @@ class Execution(Simulation):
             super().__init__(plan, capacity, spill)
         self.ctrl_c = CtrlC(self._heartbeat)
 
+    def simulate(self, on_progress: Callable[[float], None] | None = None, stop_tick: int = NEVER) -> None:
+        """Initialise, and run to the end. If the run fails, `failure` says why."""
+        try:
+            self.initialise()
+            self.run_to(stop_tick, on_progress)
+        except RunError as error:
+            self.failure = str(error)
+
+    def measure(self, rows: Rows | None = None) -> dict[str, Measurement]:
+        """The metrics of a run that has finished."""
+        case, plan, read = self.case, self.plan, (rows or MemoryRows(self.rows())).read
+        return declared.measure(plan.description.metrics, read, plan.columns, case.scenario, case.variant)
+
     def outcome(self, status: Status, message: str = "") -> StoredRun:
         """The rows so far and their summary. With a file this completes it, so call it once."""
         case, plan, columns = self.case, self.plan, self.plan.columns
@@ -57,8 +73,7 @@ class Execution(Simulation):
         measurements = {}
         try:
             with self.ctrl_c.allowed():
-                metrics = plan.description.metrics if status == "ok" else {}
-                measurements = declared.measure(metrics, rows.read, columns, case.scenario, case.variant)
+                measurements = self.measure(rows) if status == "ok" else {}
                 if self._file:
                     self._writer.convert(status)
         except KeyboardInterrupt:
@@ -80,7 +95,8 @@ class Execution(Simulation):
             scenario=case.scenario,
             variant=case.variant,
             fidelity="+".join(levels) or None,
-            experiment=case.document,
+            # A worker leaves this to its supervisor: unpickling a copy of a class would change the original.
+            experiment={} if processes.is_child else case.document,
             file=file.name if file else None,
             rows=self.rows_spilled + len(table["time"]),
             end_time=self.time,
@@ -107,31 +123,26 @@ def _require_room(values: int, file: Path | None) -> None:
         )
 
 
-def run_case(
-    case: Case, engine: Engine, file: Path | None = None, *, fails_at: float | None = None
-) -> StoredRun:
-    """Run to the end, to a failure or to Ctrl-C. Only bad input and a full disk raise.
+def run_case(execution: Execution, crash_time: float | None = None) -> StoredRun:
+    """Run to the end, to a failure or to Ctrl-C, and close the execution. Only a full disk raises.
 
-    `fails_at` is when an earlier attempt took its process down: this one stops there, for the rows.
+    `crash_time` is when an earlier attempt crashed its process. This one stops there, to recover the rows.
     """
-    execution = Execution(case, engine, file)
-    status: Status = "ok"
-    message, ctrl_c = "", execution.ctrl_c
-    # Freeing an FMU may be what crashed.
-    with execution if fails_at is None else nullcontext(), ctrl_c.heeded():
+    ctrl_c, has_crashed = execution.ctrl_c, crash_time is not None
+    stop_tick = NEVER if crash_time is None else round(execution.plan.timebase.tick_at(crash_time))
+    # After a crash the FMUs are not freed, because freeing one may have caused it.
+    with nullcontext() if has_crashed else execution, ctrl_c.handled():
         try:
-            with last_words(lambda: execution.outcome("interrupted" if ctrl_c.was_pressed else "failed")):
-                execution.initialise()
-                if fails_at is not None:
-                    execution.run_to(round(execution.plan.timebase.tick_at(fails_at)))
-                    raise RunError
-                with progress_bar(case.name, total=1.0) as show:
-                    execution.run_to(NEVER, show)
-        except RunError as error:
-            status, message = "failed", str(error)
+            with (
+                partial_result(lambda: execution.outcome("interrupted" if ctrl_c.was_pressed else "failed")),
+                progress_bar(execution.case.name, total=1.0) as show,
+            ):
+                execution.simulate(show, stop_tick)
+            status: Status = "failed" if execution.failure or has_crashed else "ok"
+            message = execution.failure or ""
         except KeyboardInterrupt:
             status, message = "interrupted", f"Interrupted at t = {execution.time:.9g} s."
         run = execution.outcome(status, message)
-    if ctrl_c.was_pressed:  # however late, or the next run would begin
+    if ctrl_c.was_pressed:  # even after the last row, so that the next run does not begin
         run.summary.status = "interrupted"
     return run

@@ -8,13 +8,13 @@ from fmuloop.simulation import heartbeat
 
 
 class CtrlC:
-    """While `heeded` it raises only within a component or where `allowed`, and else asks the run to stop."""
+    """While `handled`, it raises only in a component or where `allowed`. Elsewhere it requests a stop."""
 
     def __init__(self, beat: heartbeat.Heartbeat) -> None:
         self._beat = beat
         self._is_allowed = False
 
-    def heeded(self) -> AbstractContextManager[None]:
+    def handled(self) -> AbstractContextManager[None]:
         return keyboard.handled_by(self._press)
 
     @property
@@ -24,7 +24,7 @@ class CtrlC:
     def _press(self) -> None:
         self._beat.interrupt()
         if self._is_allowed or self._beat.is_in_component:
-            # A worker hears it twice: from the terminal, and from its supervisor.
+            # A worker gets it twice: from the terminal, and from its supervisor.
             self._is_allowed = False
             self._beat.leave_component()
             raise KeyboardInterrupt

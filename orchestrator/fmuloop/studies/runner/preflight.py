@@ -1,6 +1,7 @@
 """Before any case runs: build and compile, refuse bad input, and find every file that the cases depend on."""
 
 import functools
+import logging
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -14,13 +15,15 @@ from fmuloop._support.files import cache_root, file_digest
 from fmuloop.blocks.tracebacks import is_installed
 from fmuloop.metrics import declared
 from fmuloop.metrics.trace import NoValueError
-from fmuloop.results.summary import ComponentSummary, Measurement
+from fmuloop.results.records import Measurement
+from fmuloop.results.summary import ComponentSummary
 from fmuloop.simulation.account import describe_components
 from fmuloop.simulation.master.entry import master_loop
 from fmuloop.simulation.simulation import Simulation
 from fmuloop.studies.runner.context import Choice, JobContext, Value
-from fmuloop.studies.runner.worker_process import WorkerFailure
-from fmuloop.studies.runner.workers import Workers
+from fmuloop.studies.runner.executors.executor import WorkerFailure
+from fmuloop.studies.runner.executors.pickling import own_modules
+from fmuloop.studies.runner.executors.workers import Workers
 
 SECONDS_TO_COMPILE = 60.0
 
@@ -39,26 +42,43 @@ class CasePreview:
 
 @dataclass
 class Preflight:
-    layouts: list[CasePreview]
+    previews: list[CasePreview]
     files: list[Path]
-    _stamps: list[tuple[int, ...]] = field(init=False)
+    _versions: list[tuple[int, ...]] = field(init=False)
 
     def __post_init__(self) -> None:
-        self._stamps = [_stamp(file) for file in self.files]
+        self._versions = [_version(file) for file in self.files]
 
     @functools.cached_property
     def digests(self) -> list[str]:
         return [file_digest(file) for file in self.files]
 
+    def warn_of_ignored(self, paths: Iterable[str]) -> None:
+        """Varying a parameter that the fidelity level lacks would suggest that it does not matter."""
+        ignored = [
+            {
+                f"plants.{name}.parameters.{key}"
+                for name, each in preview.components.items()
+                for key in each.ignored_parameters
+            }
+            for preview in self.previews
+            if preview.choice.values
+        ]
+        for path in dict.fromkeys(paths):
+            if all(path in each for each in ignored):
+                logging.getLogger("fmuloop").warning(
+                    f"{path} has no effect at this level. Choose one with --fidelity."
+                )
+
     def require_unchanged(self) -> None:
-        for file, stamp in zip(self.files, self._stamps, strict=True):
-            if _stamp(file) != stamp:
+        for file, version in zip(self.files, self._versions, strict=True):
+            if _version(file) != version:
                 raise RunError(
                     f"{file} was changed while its cases ran, so they would no longer agree. Start again."
                 )
 
 
-def _stamp(file: Path) -> tuple[int, ...]:
+def _version(file: Path) -> tuple[int, ...]:
     try:
         status = file.stat()
     except FileNotFoundError:
@@ -66,28 +86,26 @@ def _stamp(file: Path) -> tuple[int, ...]:
     return status.st_ino, status.st_size, status.st_mtime_ns
 
 
-def survey(
-    bench: JobContext, groups: Sequence[Sequence[Choice]], time_limit: float, files: Iterable[Path] = ()
+def run_preflight(
+    context: JobContext, groups: Sequence[Sequence[Choice]], time_limit: float, files: Iterable[Path] = ()
 ) -> Preflight:
-    """The cases of a group differ only in numbers. One must be sound; the others may just be out of range.
+    """The cases of a group differ only in numbers. One must be valid; the others may be out of range.
 
     Users' code runs only in a worker, where it can crash or hang without harm.
     """
     for group in groups:
-        _first_success(lambda choice: bench.case(choice).build_plants(), group)
+        _first_success(lambda choice: context.case(choice).build_plants(), group)
     master_loop()
-    with Workers(1, time_limit=time_limit + SECONDS_TO_COMPILE, handler=bench) as workers:
+    with Workers(lambda: context, 1, time_limit=time_limit + SECONDS_TO_COMPILE) as workers:
 
-        def examine_in_worker(choice: Choice) -> CasePreview:
-            outcomes = [each for _, each in workers.run([partial(examine, choice)])]
-            if workers.interrupted:
-                raise KeyboardInterrupt
-            if isinstance(outcomes[0], WorkerFailure):
-                raise RunError(f"While setting up, {outcomes[0].message}")
-            return outcomes[0]
+        def check_in_worker(choice: Choice) -> CasePreview:
+            ((_, preview),) = workers.run([partial(check_case, choice)])
+            if isinstance(preview, WorkerFailure):
+                raise RunError(f"While setting up, {preview.message}")
+            return preview
 
-        layouts = [_first_success(examine_in_worker, group) for group in groups]
-    return Preflight(layouts, sorted({*files, *(file for layout in layouts for file in layout.files)}))
+        previews = [_first_success(check_in_worker, group) for group in groups]
+    return Preflight(previews, sorted({*files, *(file for preview in previews for file in preview.files)}))
 
 
 def _first_success(attempt: Callable[[Choice], Value], choices: Iterable[Choice]) -> Value:
@@ -100,23 +118,23 @@ def _first_success(attempt: Callable[[Choice], Value], choices: Iterable[Choice]
     raise errors[0]
 
 
-def examine(choice: Choice, bench: JobContext) -> CasePreview:
-    case = bench.case(choice)
+def check_case(choice: Choice, context: JobContext) -> CasePreview:
+    case = context.case(choice)
     touched = _touched_files()
-    plan = case.plan(bench.engine)
+    plan = case.plan(context.engine)
     with located(case.label), Simulation(plan, capacity=1):
         components = describe_components(plan)
     code = (Path(name) for event, name in touched if event == "exec" and not is_installed(name))
     opened = (Path(name).absolute() for event, name in touched if event == "open")
     data = (file for file in opened if _is_data(file, case.directory))
-    given = (fmu.choice.path for fmu in plan.fmus if fmu.choice.path not in bench.built.values())
-    named = (case.directory / text for text in _texts(case.document))
-    files = expand(given) | {_normal(file) for file in (*code, *data, *named) if os.path.isfile(file)}  # noqa: PTH113 (any text may be tried)
+    given = (fmu.choice.path for fmu in plan.fmus if fmu.choice.path not in context.built.values())
+    named = (case.directory / text for text in _strings(case.document))
+    files = files_within(given) | {_normal(file) for file in (*code, *data, *named) if os.path.isfile(file)}  # noqa: PTH113 (any text may be tried)
     metrics = declared.measure(plan.description.metrics, _no_rows, plan.columns, case.scenario, case.variant)
     return CasePreview(choice, components, metrics, plan.most_rows * (len(plan.recorded) + 1), files)
 
 
-def expand(paths: Iterable[Path]) -> set[Path]:
+def files_within(paths: Iterable[Path]) -> set[Path]:
     """The files themselves, and those within the folders."""
     files = set()
     for path in paths:
@@ -140,12 +158,12 @@ def _is_data(file: Path, directory: Path) -> bool:
     return not (is_hidden or file.suffix in (".py", ".pyc") or is_installed(str(file)))
 
 
-def _texts(value: Any) -> Iterator[str | Path]:
+def _strings(value: Any) -> Iterator[str | Path]:
     if isinstance(value, str | Path):
         yield value
     elif isinstance(value, Mapping | list):
         for each in value.values() if isinstance(value, Mapping) else value:
-            yield from _texts(each)
+            yield from _strings(each)
 
 
 def _no_rows(*_: object) -> NoReturn:
@@ -154,7 +172,7 @@ def _no_rows(*_: object) -> NoReturn:
 
 @functools.cache
 def _touched_files() -> set[tuple[str, str]]:
-    """From now on, each file that this process executes or reads. A hook stays for good: workers only."""
+    """From now on, each file that this process executes or reads. Only for workers: the hook stays."""
     touched = set()
 
     def note(event: str, arguments: tuple[Any, ...]) -> None:
@@ -170,15 +188,3 @@ def _touched_files() -> set[tuple[str, str]]:
 
 
 _WRITING = os.O_WRONLY | os.O_RDWR
-
-
-def own_modules() -> list[str]:
-    """The names of the modules loaded from the user's own sources."""
-    files = {
-        name: getattr(module, "__dict__", {}).get("__file__") for name, module in list(sys.modules.items())
-    }
-    return [
-        name
-        for name, file in files.items()
-        if isinstance(file, str) and file.endswith(".py") and not is_installed(file) and name != "__main__"
-    ]

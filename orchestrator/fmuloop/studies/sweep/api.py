@@ -6,37 +6,39 @@ import shutil
 import tempfile
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from fmuloop._support.errors import InputError, located
 from fmuloop._support.files import STUDIES, digest
 from fmuloop._support.progress import progress_bar
 from fmuloop.description.experiment import validate
 from fmuloop.description.toml_text import as_text, inline
-from fmuloop.results.folder import PAGE, locked, new_result, save_summary
-from fmuloop.studies.experiment import Experiment, Names, Overrides
-from fmuloop.studies.runner.context import JobContext, measure
-from fmuloop.studies.runner.pool import Settings, open_pool
-from fmuloop.studies.runner.preflight import Preflight, expand, survey
-from fmuloop.studies.sweep.axes import read_axes
+from fmuloop.results.folder import load_study, locked, save_summary
+from fmuloop.results.sweep_summary import SweepSummary
+from fmuloop.studies.axes import read_axes
+from fmuloop.studies.experiment import Experiment
+from fmuloop.studies.runner.measuring import measure
+from fmuloop.studies.runner.preflight import files_within
+from fmuloop.studies.runner.runner import Runner
+from fmuloop.studies.runner.settings import ParallelOptions, Settings
 from fmuloop.studies.sweep.design import Design, SweepTable
 from fmuloop.studies.sweep.journal import FOLDER, Journal
-from fmuloop.studies.sweep.setup import given, load_result, new_summary, warn_of_ignored
 from fmuloop.studies.sweep.table import (
     CASES,
-    SweepSummary,
     describe_columns,
     is_intact,
     read_cases,
     write_cases,
 )
+from fmuloop.studies.table_keys import given
 
 if TYPE_CHECKING:
     import pandas as pd
 
-SECONDS_BETWEEN_DRAWINGS = 0.2
+SECONDS_BETWEEN_REDRAWS = 0.2
 
 log = logging.getLogger("fmuloop")
 
@@ -46,7 +48,7 @@ class Sweep:
 
     def __init__(self, directory: Path) -> None:
         self.directory = directory
-        self.summary, self.counts = load_result(directory, "sweep", SweepSummary)
+        self.summary, self.counts = load_study(directory, "sweep", SweepSummary)
 
     @classmethod
     def load(cls, directory: str | Path) -> Self:
@@ -54,7 +56,7 @@ class Sweep:
 
     @cached_property
     def cases(self) -> "pd.DataFrame":
-        """A row a case, as in cases.csv, with the columns' units in `attrs["units"]`."""
+        """One row per case, as in cases.csv, with the columns' units in `attrs["units"]`."""
         return read_cases(self.directory, self.counts)
 
     @property
@@ -81,21 +83,17 @@ def run_sweep(
     samples: int | None = None,
     method: str | None = None,
     seed: int | None = None,
-    scenario: Names = None,
-    variant: Names = None,
-    fidelity: str | None = None,
-    set: Overrides = None,
     traces: bool | None = None,
     checks: bool | None = None,
-    out: str | Path | None = None,
     fresh: bool = False,
-    **settings: Any,
+    **options: Unpack[ParallelOptions],
 ) -> Sweep:
     """Run every case, in worker processes. What is left out comes from the experiment's `[sweep]` table.
 
-    With `out`, a sweep that was stopped goes on from there, unless it is `fresh`. See
-    `fmuloop.studies.runner.pool.Settings` for the other keywords.
+    With `out`, a sweep that was stopped goes on from there, unless it is `fresh`. `Settings` explains
+    the other keywords.
     """
+    settings = Settings.for_parallel_study(options)
     keys = given(
         vary=vary and dict(vary), samples=samples, method=method, seed=seed, traces=traces, checks=checks
     )
@@ -103,33 +101,33 @@ def run_sweep(
         own = dict(experiment.description.sweep or {})
         if vary:
             own.pop("samples", None)  # it belongs to the values that these replace
-        table = validate(SweepTable, own | keys | given(scenarios=scenario, variants=variant))
+        table = validate(
+            SweepTable, own | keys | given(scenarios=settings.scenario, variants=settings.variant)
+        )
         axes = read_axes(table.vary)
-        files = expand(experiment.directory / file for file in table.files)
+        files = files_within(experiment.directory / file for file in table.files)
     cases = experiment.cases(scenario=table.scenarios, variant=table.variants)
     with located(f"{experiment.name}: sweep"):
         design = Design(table, axes, [(case.scenario, case.variant) for case in cases])
-        if table.traces and out is None:
+        if table.traces and settings.out is None:
             raise InputError("traces need a folder. Give out=FOLDER.")
-    how = Settings(**(settings | {"report": False} if out is None else settings))
-    bench = JobContext(experiment, how.engine, fidelity, set or {})
-    run = _SweepRun(bench, table, design, survey(bench, design.kinds(), how.time_limit, files), how)
-    if out is not None:
-        return run.into(Path(out), fresh)
+    if settings.out is not None:
+        return _SweepRun(Runner("sweep", experiment, settings), table, design, files).run(fresh)
     with tempfile.TemporaryDirectory(prefix="fmuloop-") as scratch:
-        sweep = run.into(Path(scratch), fresh)
+        runner = Runner("sweep", experiment, replace(settings, out=scratch, report=False))
+        sweep = _SweepRun(runner, table, design, files).run(fresh)
         sweep.cases = read_cases(sweep.directory, sweep.counts)
     return sweep
 
 
 class _SweepRun:
-    def __init__(
-        self, bench: JobContext, table: SweepTable, design: Design, found: Preflight, how: Settings
-    ) -> None:
-        self.bench, self.table, self.design, self.survey, self.how = bench, table, design, found, how
-        self.limits = [how.time_limit, how.hang_timeout]
-        self.summary = new_summary("sweep", bench, found, how)
-        varied, self.metrics = describe_columns(design, found)
+    def __init__(self, runner: Runner, table: SweepTable, design: Design, files: set[Path]) -> None:
+        runner.check(design.kinds(), files)
+        self.runner, self.preflight, self.table, self.design = runner, runner.preflight, table, design
+        self.directory = Path(str(runner.settings.out))
+        self.limits = [runner.settings.time_limit, runner.settings.hang_timeout]
+        self.summary = runner.summary()
+        varied, self.metrics = describe_columns(design, self.preflight)
         self.counts = SweepSummary(
             identity=self._identity(),
             varied=varied,
@@ -142,39 +140,36 @@ class _SweepRun:
         )
 
     def _identity(self) -> str:
-        bench, layouts = self.bench, self.survey.layouts
+        context, previews = self.runner.context, self.preflight.previews
         return digest(
-            inline([bench.case(layout.choice).document for layout in layouts]),
-            inline([[each.hash for each in layout.components.values()] for layout in layouts]),
+            inline([context.case(preview.choice).document for preview in previews]),
+            inline([[each.hash for each in preview.components.values()] for preview in previews]),
             inline([vars(axis) for axis in self.design.axes]),
-            json.dumps([self.design.runs, bench.engine, self.summary.versions]),
+            json.dumps([self.design.runs, context.engine, self.summary.versions]),
             self.table.model_dump_json(include={"samples", "method", "seed", "traces", "checks"}),
-            *self.survey.digests,
+            *self.preflight.digests,
         )
 
     def _run_arguments(self) -> list[str]:
-        bench, path = self.bench, self.bench.experiment.path
+        context, path = self.runner.context, self.runner.context.experiment.path
         if path is None:
             return []
         arguments = [path.stem if path.is_relative_to(STUDIES) else str(path)]
-        arguments += ["--fidelity", bench.fidelity] if bench.fidelity else []
+        arguments += ["--fidelity", context.fidelity] if context.fidelity else []
         return arguments + [
-            part for key, value in bench.set.items() for part in ("--set", f"{key}={as_text(value)}")
+            part for key, value in context.set.items() for part in ("--set", f"{key}={as_text(value)}")
         ]
 
-    def into(self, directory: Path, fresh: bool) -> Sweep:
+    def run(self, fresh: bool) -> Sweep:
         if not self.metrics and not self.table.traces:
             log.warning("The experiment has no metrics, so the sweep can only tell which cases fail.")
-        warn_of_ignored(self.design.axes, self.survey)
-        # Held for longer than the result's own lock, until the journal has gone.
-        with locked(directory, f"{FOLDER}.lock"):
-            if fresh or not self._is_finished(directory):
-                self._run_into(directory, fresh)
-        if self.how.report:
-            from fmuloop.studies.sweep.report import sweep_page
-
-            sweep_page(directory).write()
-        return Sweep.load(directory)
+        self.preflight.warn_of_ignored(path for axis in self.design.axes for path in axis.overrides(None))
+        # This is held for longer than the result's own lock, until the journal has been removed.
+        with locked(self.directory, f"{FOLDER}.lock"):
+            if fresh or not self._is_finished(self.directory):
+                self._run_into(self.directory, fresh)
+        self.runner.write_report()
+        return Sweep.load(self.directory)
 
     def _is_finished(self, directory: Path) -> bool:
         try:
@@ -192,13 +187,14 @@ class _SweepRun:
 
     def _run_into(self, directory: Path, fresh: bool) -> None:
         with (
-            new_result(directory, [CASES, *[PAGE] * self.how.report]) as staging,
+            self.runner.new_result([CASES]) as staging,
             Journal(directory, self.counts.identity, len(self.design), self.limits, fresh=fresh) as journal,
         ):
+            assert staging is not None
             self._run_missing(journal)
             write_cases(staging, self.counts, self.metrics, self.design, journal, self.table.traces)
-            save_summary(staging, self.summary.model_copy(update={"sweep": self.counts.model_dump()}))
-            journal.hand_over_traces(staging)
+            save_summary(staging, self.summary.model_copy(update={"sweep": self.counts}))
+            journal.link_traces_into(staging)
         journal.discard()
 
     def _run_missing(self, journal: Journal) -> None:
@@ -212,14 +208,11 @@ class _SweepRun:
             partial(measure, self.design.choice(case), seed=case, trace=self.table.traces) for case in missing
         )
         try:
-            with (
-                open_pool(self.bench, self.survey, self.how) as pool,
-                progress_bar("Sweeping", total) as show,
-            ):
-                for position, outcome in pool(jobs):
+            with self.runner.started(), progress_bar("Sweeping", total) as show:
+                for position, outcome in self.runner.run(jobs):
                     journal.add(missing[position], outcome)
                     done += 1
-                    if time.monotonic() - drawn > SECONDS_BETWEEN_DRAWINGS:
+                    if time.monotonic() - drawn > SECONDS_BETWEEN_REDRAWS:
                         drawn = time.monotonic()
                         show(done)
         except KeyboardInterrupt:
@@ -229,7 +222,7 @@ class _SweepRun:
             raise
 
     def _require_room(self, cases: int, folder: Path) -> None:
-        size = 8 * cases * max(layout.recorded_values for layout in self.survey.layouts)
+        size = 8 * cases * max(preview.recorded_values for preview in self.preflight.previews)
         if size > (free := shutil.disk_usage(folder).free):
             raise InputError(
                 f"the traces need up to {size / 1e9:,.1f} GB, and the disk has {free / 1e9:,.1f} GB. "

@@ -2,34 +2,21 @@
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from fmuloop._support.errors import InputError
-from fmuloop.description.base import Table, flatten
-from fmuloop.description.overrides import parse_value
+from fmuloop.description.base import Table
+from fmuloop.studies.axes import MAX_CASES, Axis
 from fmuloop.studies.runner.context import Choice
-from fmuloop.studies.sweep.axes import MAX_CASES, Axis
+from fmuloop.studies.table_keys import NameList, Seed
 
 Run = tuple[str | None, str | None]
-Names = Annotated[list[str], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)]
-
-
-def _weights(given: Any) -> Any:
-    if isinstance(given, str | list | tuple):
-        pairs = (str(each).partition("=") for each in ([given] if isinstance(given, str) else given))
-        return {name.strip(): parse_value(weight or "1") for name, _, weight in pairs}
-    return flatten(given) if isinstance(given, Mapping) else given
-
-
-Weights = Annotated[dict[str, float], BeforeValidator(_weights)]
-"""A table, or names that may each end in =WEIGHT."""
-Seed = Annotated[int, Field(ge=0)]
 
 
 class SweepTable(Table):
@@ -39,8 +26,8 @@ class SweepTable(Table):
     samples: Annotated[int, Field(ge=1)] | None = None
     method: Literal["sobol", "random"] = "sobol"
     seed: Seed = 0
-    scenarios: Names | None = None
-    variants: Names | None = None
+    scenarios: NameList | None = None
+    variants: NameList | None = None
     traces: bool = False
     checks: bool = True
     files: list[Path] = Field(default_factory=list)

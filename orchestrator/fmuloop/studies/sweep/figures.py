@@ -20,7 +20,7 @@ from fmuloop.results.report.figure import (
     shades,
 )
 from fmuloop.results.report.wording import axis_label, number, quantity
-from fmuloop.studies.sweep.table import Measured, Varied
+from fmuloop.results.sweep_summary import Measured, Varied
 
 MAX_POINTS = 2000  # of a cloud; the tables count every case
 MAX_LINES, MAX_NAMED_CELLS = 6, 12

@@ -1,4 +1,4 @@
-"""The finished cases of an unfinished sweep: a line each, on disk before the next is looked at."""
+"""The finished cases of an unfinished sweep: one line each, written as soon as the case finishes."""
 
 import json
 import logging
@@ -9,8 +9,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from fmuloop.studies.runner.context import Outcome
-from fmuloop.studies.runner.worker_process import WorkerFailure
+from fmuloop.studies.runner.executors.executor import WorkerFailure
+from fmuloop.studies.runner.measuring import Outcome
 
 FOLDER = ".fmuloop-unfinished"
 TRACES = "traces"
@@ -62,8 +62,8 @@ class Journal:
                 entry = Entry(*json.loads(line[: line.index(b"\n")]))
             except (ValueError, TypeError):
                 break  # cut short by a kill or a full disk
-            is_whole = not entry.has_trace or (self.folder / self.trace_name(entry.case)).exists()
-            if is_whole and entry.overdue_at in (None, self._limits):
+            is_complete = not entry.has_trace or (self.folder / self.trace_name(entry.case)).exists()
+            if is_complete and entry.overdue_at in (None, self._limits):
                 self._offsets[entry.case] = self._end
             self._end += len(line)
         self._file.seek(self._end)
@@ -101,7 +101,7 @@ class Journal:
             self._file.seek(offset)
             yield Entry(*json.loads(self._file.readline()))
 
-    def hand_over_traces(self, target: Path) -> None:
+    def link_traces_into(self, target: Path) -> None:
         """As links, so that they are still here if the result cannot be published."""
         (target / TRACES).mkdir()
         for file in (self.folder / TRACES).iterdir():

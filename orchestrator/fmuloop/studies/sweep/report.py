@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from fmuloop.results.folder import load_study
 from fmuloop.results.report.document import (
     Block,
     Code,
@@ -17,19 +18,19 @@ from fmuloop.results.report.document import (
     Text,
     Verdict,
 )
+from fmuloop.results.report.labels import Label, labeller
 from fmuloop.results.report.page import appendix, opening_text
 from fmuloop.results.report.wording import counted, listing, number, unit_symbol
+from fmuloop.results.sweep_summary import Measured, SweepSummary, Varied
 from fmuloop.studies.sweep.figures import Cases, curves, heat_maps, histograms
-from fmuloop.studies.sweep.naming import Label, labeller
-from fmuloop.studies.sweep.setup import load_result
-from fmuloop.studies.sweep.table import Measured, SweepSummary, Varied, read_cases
+from fmuloop.studies.sweep.table import read_cases
 
 WORST_CASES, MAX_FAILURES_LISTED, MAX_VALUES_LISTED = 3, 20, 8
 MIN_FOR_CORRELATION = 16
 
 
 def sweep_page(directory: Path) -> Page:
-    summary, sweep = load_result(directory, "sweep", SweepSummary)
+    summary, sweep = load_study(directory, "sweep", SweepSummary)
     table = read_cases(directory, sweep)
     table = table.assign(**{key: "" for key in ("scenario", "variant") if key not in table})
     label = labeller(summary, [axis.name for axis in sweep.varied])

@@ -1,20 +1,18 @@
-"""cases.csv, and what summary.json says about its columns."""
+"""Writing and reading cases.csv."""
 
 import itertools
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pydantic import Field
-
 from fmuloop._support.errors import InputError
 from fmuloop._support.files import file_digest
 from fmuloop.description.toml_text import as_text
-from fmuloop.results.summary import Record
+from fmuloop.results.spreadsheet import unguarded, write_csv
+from fmuloop.results.sweep_summary import Measured, SweepSummary, Varied
 from fmuloop.studies.runner.preflight import Preflight
 from fmuloop.studies.sweep.design import Design
 from fmuloop.studies.sweep.journal import Entry, Journal
-from fmuloop.studies.sweep.spreadsheet import unguarded, write_csv
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -24,58 +22,11 @@ MAX_FAILURES_QUOTED = 5
 _OWN_COLUMNS = ("case", "status", "scenario", "variant", "failed_checks", "message", "trace")
 
 
-class Varied(Record):
-    name: str
-    unit: str
-    is_numeric: bool
-    is_drawn: bool
-    log: bool
-
-
-class Measured(Record):
-    name: str
-    """Its column: the metric's name, after "metrics." if another column has that."""
-    unit: str
-    has_min: bool
-    has_max: bool
-    lowest: float | None = None
-    highest: float | None = None
-    without_value: int = 0
-    failing: int = 0
-
-
-class SweepSummary(Record):
-    """The `sweep` of summary.json."""
-
-    identity: str
-    """A digest of all that the cases depend on."""
-    varied: list[Varied]
-    metrics: list[Measured]
-    sampling: str = ""
-    run_arguments: list[str]
-    """What `fmuloop run` takes to repeat a case, besides the case's own values."""
-    checks: bool
-    cases: int = 0
-    failed: int = 0
-    failing_checks: int = 0
-    """The cases that ran to their end, but broke a limit."""
-    first_failures: list[tuple[int, str]] = Field(default_factory=list)
-    overdue_at: list[float] | None = None
-    table_hash: str = ""
-
-    @property
-    def verdict(self) -> str:
-        text = f"{self.cases - self.failed:,} of {self.cases:,} cases finished"
-        if self.checks and any(each.has_min or each.has_max for each in self.metrics):
-            text += f"; {self.cases - self.failed - self.failing_checks:,} meet every check"
-        return text + "."
-
-
-def describe_columns(design: Design, survey: Preflight) -> tuple[list[Varied], dict[str, Measured]]:
+def describe_columns(design: Design, preflight: Preflight) -> tuple[list[Varied], dict[str, Measured]]:
     varied = [Varied.model_validate(axis, from_attributes=True) for axis in design.axes]
     taken = {*_OWN_COLUMNS, *(axis.name for axis in varied), *(f"{axis.name} unit" for axis in varied)}
     metrics: dict[str, Measured] = {}
-    for name, each in (item for layout in survey.layouts for item in layout.metrics.items()):
+    for name, each in (item for preview in preflight.previews for item in preview.metrics.items()):
         column = f"metrics.{name}" if name in taken else name
         metric = metrics.setdefault(name, Measured(name=column, unit=each.unit, has_min=False, has_max=False))
         metric.unit = each.unit if each.unit == metric.unit else ""  # runs may measure different signals

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
@@ -13,19 +13,21 @@ from fmuloop._support.progress import progress_bar
 from fmuloop.description.experiment import validate
 from fmuloop.description.toml_text import inline, key_text
 from fmuloop.results.folder import save_summary
+from fmuloop.results.spreadsheet import write_csv
 from fmuloop.results.summary import Summary
-from fmuloop.studies.experiment import Experiment, Names, Overrides
+from fmuloop.results.tuning_summary import TunedVariant, TuningSummary
+from fmuloop.studies.axes import Axis, read_axes
+from fmuloop.studies.experiment import Experiment
 from fmuloop.studies.runner.case import chosen
-from fmuloop.studies.runner.context import Choice, JobContext
-from fmuloop.studies.runner.pool import Pool, Settings, open_pool
-from fmuloop.studies.runner.preflight import expand, survey
-from fmuloop.studies.sweep.axes import Axis, read_axes
-from fmuloop.studies.sweep.setup import given, new_summary, result_folder, warn_of_ignored
-from fmuloop.studies.sweep.spreadsheet import write_csv
+from fmuloop.studies.runner.context import Choice
+from fmuloop.studies.runner.preflight import files_within
+from fmuloop.studies.runner.runner import Runner
+from fmuloop.studies.runner.settings import Names, ParallelOptions, Settings
+from fmuloop.studies.table_keys import given
 from fmuloop.studies.tuning.goal import TuneTable
-from fmuloop.studies.tuning.record import TRIALS, VARIANTS, TunedVariant, TuningSummary
-from fmuloop.studies.tuning.report import tuning_page
 from fmuloop.studies.tuning.tuner import Tuner, overrides_of, values_at
+
+TRIALS, VARIANTS = "trials.csv", "tuned.toml"
 
 
 @dataclass(frozen=True)
@@ -66,44 +68,43 @@ def tune(
     *,
     cost: str | list[str] | Mapping[str, float] | None = None,
     limits: Mapping[str, Mapping[str, Any]] | None = None,
-    scenario: Names = None,
     holdout: Names = None,
-    variant: Names = None,
     budget: int | None = None,
     method: str | None = None,
     seed: int | None = None,
-    fidelity: str | None = None,
-    set: Overrides = None,
-    out: str | Path | None = None,
-    **settings: Any,
+    **options: Unpack[ParallelOptions],
 ) -> Tuning:
     """Minimise the sum of weight × |metric| over the scenarios. What is left out comes from `[tune]`.
 
-    See `fmuloop.studies.runner.pool.Settings` for the other keywords.
+    `Settings` explains the other keywords.
     """
-    how, where = Settings(**settings), f"{experiment.name}: tune"
-    keys = given(cost=cost, scenarios=scenario, holdout=holdout, budget=budget, method=method, seed=seed)
+    settings, where = Settings.for_parallel_study(options), f"{experiment.name}: tune"
+    keys = given(
+        cost=cost, scenarios=settings.scenario, holdout=holdout, budget=budget, method=method, seed=seed
+    )
     keys |= {"vary": dict(vary)} if vary else {}
     keys |= {} if limits is None else {"limits": limits}
     with located(where):
         table = validate(TuneTable, (experiment.description.tune or {}) | keys)
         tuned_on, held_out = _split_scenarios(experiment, table)
-        axes = _axes_by_variant(experiment, table, variant, only_shared=bool(vary))
-        files = expand(experiment.directory / file for file in table.files)
-    bench = JobContext(experiment, how.engine, fidelity, set or {})
-    as_they_are = [[Choice(each, name, {})] for name in axes for each in (*tuned_on, *held_out)]
+        axes = _axes_by_variant(experiment, table, settings.variant, only_shared=bool(vary))
+        files = files_within(experiment.directory / file for file in table.files)
+    runner = Runner("tune", experiment, settings)
+    untuned = [[Choice(each, name, {})] for name in axes for each in (*tuned_on, *held_out)]
     varied = [_some_trials(each, name, own) for name, own in axes.items() for each in (*tuned_on, *held_out)]
-    found = survey(bench, as_they_are + varied, how.time_limit, files)
-    warn_of_ignored((axis for own in axes.values() for axis in own), found)
-    layouts = found.layouts[: len(as_they_are)]
+    runner.check(untuned + varied, files)
+    runner.preflight.warn_of_ignored(
+        path for own in axes.values() for axis in own for path in axis.overrides(None)
+    )
+    previews = runner.preflight.previews[: len(untuned)]
     with located(where):
         tuners = [
-            Tuner(bench, table, own, [each for each in layouts if each.choice.variant == name], tuned_on)
+            Tuner(runner, table, own, [each for each in previews if each.choice.variant == name], tuned_on)
             for name, own in axes.items()
         ]
-    with result_folder(out, [TRIALS, VARIANTS], tuning_page if how.report else None) as staging:
-        with open_pool(bench, found, how) as pool:
-            results = _run(tuners, pool)
+    with runner.new_result([TRIALS, VARIANTS]) as staging:
+        with runner.started():
+            results = _run(tuners)
         record = TuningSummary(
             **table.model_dump(include={"method", "budget", "seed", "cost"}),
             scenarios=list(filter(None, tuned_on)),
@@ -111,9 +112,10 @@ def tune(
             variants=results,
             toml=_toml(tuners),
         )
-        summary = new_summary("tune", bench, found, how).model_copy(update={"tune": record.model_dump()})
+        summary = runner.summary(tune=record)
         if staging:
             _write(staging, summary, tuners)
+    runner.write_report()
     return Tuning(summary, record)
 
 
@@ -161,12 +163,10 @@ def _some_trials(scenario: str | None, variant: str | None, axes: Sequence[Axis]
     return [Choice(scenario, variant, overrides_of(axes, values_at(axes, point))) for point in points]
 
 
-def _run(tuners: Sequence[Tuner], pool: Pool) -> list[TunedVariant]:
+def _run(tuners: Sequence[Tuner]) -> list[TunedVariant]:
     try:
         with progress_bar("Tuning", sum(tuner.table.budget for tuner in tuners)) as show:
-            return [
-                tuner.run(pool, lambda: show(sum(len(each.trials) for each in tuners))) for tuner in tuners
-            ]
+            return [tuner.run(lambda: show(sum(len(each.trials) for each in tuners))) for tuner in tuners]
     except KeyboardInterrupt:
         if begun := [tuner for tuner in tuners if tuner.trials]:
             logging.getLogger("fmuloop").warning(f"Interrupted. The best so far:\n\n{_toml(begun)}")

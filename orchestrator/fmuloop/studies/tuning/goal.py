@@ -11,9 +11,10 @@ from fmuloop._support.errors import InputError, located, suggest
 from fmuloop.description.base import Quantity, Table
 from fmuloop.description.overrides import parse_value
 from fmuloop.description.units import convert
-from fmuloop.results.summary import Measurement, Record
-from fmuloop.studies.runner.context import Outcome
-from fmuloop.studies.sweep.design import Names, Seed, Weights
+from fmuloop.results.records import Measurement
+from fmuloop.results.tuning_summary import Score
+from fmuloop.studies.runner.measuring import Outcome
+from fmuloop.studies.table_keys import NameList, Seed, Weights
 
 MAX_TRIALS = 10**5
 DEFAULT_BUDGET = 200
@@ -41,8 +42,8 @@ class TuneTable(Table):
     """Each variant to tune, with what to vary in it besides `vary`."""
     cost: Weights = Field(default_factory=dict)
     limits: dict[str, Limit] | None = None
-    scenarios: Names | None = None
-    holdout: Names | None = None
+    scenarios: NameList | None = None
+    holdout: NameList | None = None
     budget: Annotated[int, Field(ge=8, le=MAX_TRIALS)] = DEFAULT_BUDGET
     method: Method = "differential_evolution"
     seed: Seed = 0
@@ -57,27 +58,6 @@ def parse_limits(conditions: Iterable[str]) -> dict[str, dict[str, Any]]:
             raise InputError(f'--limit {condition}: write "METRIC<=VALUE" or "METRIC>=VALUE", in quotes.')
         limits.setdefault(match[1].strip(), {})["max" if match[2] == "<" else "min"] = parse_value(match[3])
     return limits
-
-
-class Score(Record):
-    """How one set of values does in some scenarios."""
-
-    cost: float | None
-    """None if a run failed, or a metric in the cost has no value."""
-    excess: float
-    """The sum of the shares by which limits are passed."""
-    problems: list[str]
-
-    @property
-    def is_acceptable(self) -> bool:
-        return self.cost is not None and not self.problems
-
-    @property
-    def rank(self) -> float:
-        """Lower is better. Both optimisers only compare, so limits need no weight against the cost."""
-        if self.cost is None:
-            return 1e60 * (1 + self.excess)
-        return 1e30 * (1 + self.excess) if self.problems else min(self.cost, 1e29)
 
 
 class Goal:

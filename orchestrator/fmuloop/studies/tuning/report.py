@@ -3,20 +3,19 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from fmuloop.results.folder import load_study
+from fmuloop.results.records import Measurement
 from fmuloop.results.report.document import Code, Page, PageSection, PageTable, Row, TableCell, Text, Verdict
 from fmuloop.results.report.figure import Figure, Line, Panel, colour
+from fmuloop.results.report.labels import Label, labeller
 from fmuloop.results.report.page import appendix, opening_text
 from fmuloop.results.report.tables import limit_text, value_text
 from fmuloop.results.report.wording import axis_label, listing, number, unit_symbol
-from fmuloop.results.summary import Measurement
-from fmuloop.studies.sweep.naming import Label, labeller
-from fmuloop.studies.sweep.setup import load_result
-from fmuloop.studies.tuning.goal import Score
-from fmuloop.studies.tuning.record import TuningSummary
+from fmuloop.results.tuning_summary import Score, TuningSummary
 
 
 def tuning_page(directory: Path) -> Page:
-    summary, tuning = load_result(directory, "tune", TuningSummary)
+    summary, tuning = load_study(directory, "tune", TuningSummary)
     label = labeller(summary, dict.fromkeys(value.path for each in tuning.variants for value in each.values))
     terms = " + ".join(
         f"{number(weight)} |{name}|".removeprefix("1 ") for name, weight in tuning.cost.items()

@@ -9,13 +9,14 @@ import numpy as np
 
 from fmuloop._support.errors import InputError
 from fmuloop.description.units import convert, display_conversion
-from fmuloop.studies.runner.context import Choice, JobContext, Outcome, measure
-from fmuloop.studies.runner.pool import Pool
+from fmuloop.results.tuning_summary import Score, TunedValue, TunedVariant, VariantScores
+from fmuloop.studies.axes import Axis
+from fmuloop.studies.runner.context import Choice
+from fmuloop.studies.runner.executors.executor import WorkerFailure
+from fmuloop.studies.runner.measuring import Outcome, measure
 from fmuloop.studies.runner.preflight import CasePreview
-from fmuloop.studies.runner.worker_process import WorkerFailure
-from fmuloop.studies.sweep.axes import Axis
-from fmuloop.studies.tuning.goal import Goal, Score, TuneTable
-from fmuloop.studies.tuning.record import Ranking, TunedValue, TunedVariant
+from fmuloop.studies.runner.runner import Runner
+from fmuloop.studies.tuning.goal import Goal, TuneTable
 from fmuloop.studies.tuning.search import Points, minimise
 
 DIGITS = 5  # every trial is rounded first, so the variant that is pasted in repeats the best one exactly
@@ -43,23 +44,23 @@ def values_at(axes: Sequence[Axis], point: Points) -> list[float]:
 
 
 class Tuner:
-    """`layouts` are those of the variant as it is, in each scenario, the tuned ones first."""
+    """`previews` are those of the variant as it is, in each scenario, the tuned ones first."""
 
     def __init__(
         self,
-        bench: JobContext,
+        runner: Runner,
         table: TuneTable,
         axes: Sequence[Axis],
-        layouts: Sequence[CasePreview],
+        previews: Sequence[CasePreview],
         tuned_on: Scenarios,
     ) -> None:
-        self.bench, self.table, self.axes, self.tuned_on = bench, table, axes, tuned_on
-        self.variant = layouts[0].choice.variant
-        declared = {layout.choice.scenario: layout.metrics for layout in layouts}
+        self.runner, self.table, self.axes, self.tuned_on = runner, table, axes, tuned_on
+        self.variant = previews[0].choice.variant
+        declared = {preview.choice.scenario: preview.metrics for preview in previews}
         self.held_out = [scenario for scenario in declared if scenario not in tuned_on]
         self.goal = Goal(table, declared, tuned_on)
-        document = bench.case(layouts[0].choice).document
-        self.before = [_present_value(axis, layouts[0], document) for axis in axes]
+        document = runner.context.case(previews[0].choice).document
+        self.before = [_present_value(axis, previews[0], document) for axis in axes]
         self.trials: list[Trial] = []
 
     @property
@@ -69,27 +70,27 @@ class Tuner:
     @property
     def name(self) -> str:
         name = f"{self.variant}_tuned".replace("tuned_tuned", "retuned") if self.variant else "tuned"
-        while name in self.bench.experiment.description.variants:
+        while name in self.runner.experiment.description.variants:
             name += "_again"
         return name
 
     def overrides(self) -> dict[str, Any]:
         """The variant with the best values so far. They come last, as later overrides win."""
-        own = self.bench.experiment.description.variants.get(self.variant or "", {})
+        own = self.runner.experiment.description.variants.get(self.variant or "", {})
         merged: dict[str, Any] = {}
         for path, value in (
             *own.items(),
-            *self.bench.set.items(),
+            *self.runner.settings.set.items(),
             *overrides_of(self.axes, self.best.values).items(),
         ):
             merged.pop(path, None)
             merged[path] = value
         return merged
 
-    def run(self, pool: Pool, on_trial: Callable[[], None]) -> TunedVariant:
+    def run(self, on_trial: Callable[[], None]) -> TunedVariant:
         def ranks(points: Points) -> list[float]:
             values = [values_at(self.axes, point) for point in points]
-            outcomes = self._simulate(pool, [overrides_of(self.axes, each) for each in values], self.tuned_on)
+            outcomes = self._simulate([overrides_of(self.axes, each) for each in values], self.tuned_on)
             self.trials += map(Trial, values, map(self.goal.score, outcomes))
             on_trial()
             return [trial.score.rank for trial in self.trials[-len(points) :]]
@@ -100,7 +101,7 @@ class Tuner:
         ]
         minimise(ranks, np.array(start), self.table.method, self.table.budget, self.table.seed)
         both = [{}, overrides_of(self.axes, self.best.values)]
-        before, after = map(self._standing, self._simulate(pool, both, [*self.tuned_on, *self.held_out]))
+        before, after = map(self._scores, self._simulate(both, [*self.tuned_on, *self.held_out]))
         return TunedVariant(
             base=self.variant,
             name=self.name,
@@ -113,21 +114,21 @@ class Tuner:
         )
 
     def _simulate(
-        self, pool: Pool, candidates: Sequence[Mapping[str, Any]], scenarios: Scenarios
+        self, candidates: Sequence[Mapping[str, Any]], scenarios: Scenarios
     ) -> list[dict[str | None, Outcome]]:
         choices = [Choice(scenario, self.variant, each) for each in candidates for scenario in scenarios]
-        results = dict(pool([partial(measure, choice) for choice in choices]))
+        results = dict(self.runner.run([partial(measure, choice) for choice in choices]))
         in_order = (results[position] for position in range(len(choices)))
         outcomes = (
             Outcome(False, each.message) if isinstance(each, WorkerFailure) else each for each in in_order
         )
         return [{scenario: next(outcomes) for scenario in scenarios} for _ in candidates]
 
-    def _standing(self, outcomes: Mapping[str | None, Outcome]) -> Ranking:
+    def _scores(self, outcomes: Mapping[str | None, Outcome]) -> VariantScores:
         def score(scenarios: Scenarios) -> Score:
             return self.goal.score({scenario: outcomes[scenario] for scenario in scenarios})
 
-        return Ranking(
+        return VariantScores(
             tuned_on=score(self.tuned_on),
             held_out=score(self.held_out) if self.held_out else None,
             measurements={name or "": self.goal.judged(name, outcome) for name, outcome in outcomes.items()},
@@ -155,11 +156,11 @@ def _describe(axis: Axis, before: float | None, after: float) -> TunedValue:
     )
 
 
-def _present_value(axis: Axis, layout: CasePreview, document: Any) -> float | None:
+def _present_value(axis: Axis, preview: CasePreview, document: Any) -> float | None:
     """In the axis's unit, if it can be told: a component knows its parameters, defaults included."""
     path = next(iter(axis.overrides(None)))
     owner, _, name = path.partition(".parameters.")
-    component = layout.components.get(owner.partition(".")[2])
+    component = preview.components.get(owner.partition(".")[2])
     with contextlib.suppress(InputError, LookupError, TypeError, ValueError):
         if component and (parameter := component.parameters.get(name)):
             gain, offset = display_conversion(parameter.unit, axis.unit)

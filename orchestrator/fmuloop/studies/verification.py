@@ -8,9 +8,10 @@ from fmuloop.blocks.program import Engine
 from fmuloop.description.experiment import MIN_TOLERANCE
 from fmuloop.results.differences import signal_differences
 from fmuloop.results.run import StoredRun
+from fmuloop.results.summary import MetricShift, SignalShift, Verification
 from fmuloop.simulation import heartbeat
 from fmuloop.studies.runner.case import Case
-from fmuloop.studies.runner.execution import run_case
+from fmuloop.studies.runner.execution import Execution, run_case
 from fmuloop.studies.runner.interruption import CtrlC
 
 TIGHTER_BY = 1e-3
@@ -21,21 +22,21 @@ def verify(run: StoredRun, case: Case, engine: Engine, folder: Path | None) -> N
     tolerance = max(case.description().tolerance * TIGHTER_BY, MIN_TOLERANCE)
     tight_case = replace(case, document=case.document | {"tolerance": tolerance})
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        tight = run_case(tight_case, engine, folder and Path(scratch, "tight.parquet"))
+        tight = run_case(Execution(tight_case, engine, folder and Path(scratch, "tight.parquet")))
         if tight.summary.status != "ok":
             run.summary.status = tight.summary.status
             run.summary.message = f"At the tolerance {tolerance:g}: {tight.summary.message}"
             return
         ctrl_c = CtrlC(heartbeat.current())
-        with ctrl_c.heeded(), ctrl_c.allowed():
+        with ctrl_c.handled(), ctrl_c.allowed():
             differences = signal_differences(run, tight)
-    run.summary.verification = {
-        "tolerance": tolerance,
-        "signals": {
-            name: {"difference": each["max"], "peak": each["peak"]} for name, each in differences.items()
+    run.summary.verification = Verification(
+        tolerance=tolerance,
+        signals={
+            name: SignalShift(difference=each.max, peak=each.peak) for name, each in differences.items()
         },
-        "metrics": {
-            name: {"value": value, "tight": tight.summary.metrics[name]}
+        metrics={
+            name: MetricShift(value=value, tight=tight.summary.metrics[name])
             for name, value in run.summary.metrics.items()
         },
-    }
+    )

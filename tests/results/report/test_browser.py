@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
 from pytest import approx
-from report.result_folder import MARKUP, write_study
+from results.report.result_folder import MARKUP, write_study
 
 from fmuloop.results.report.document import Page, PageSection
 from fmuloop.results.report.figure import Figure, HeatMap, Line, Panel, Points, histogram

@@ -9,13 +9,13 @@ from typing import Any
 # Where the separator is a semicolon or a tab, a cell starts after each of those too.
 _CELL_START = r"(^|[;\t\r\n])"
 _RISKY = re.compile(rf"""{_CELL_START}(?=[ "]*[=+\-@'＝＋－＠])""")
-_LIKE_PER_NUMBER = re.compile(r"[ .]*\d[\d .,:/eE%+-]*")
+_LOOKS_NUMERIC = re.compile(r"[ .]*\d[\d .,:/eE%+-]*")
 _GUARD = re.compile(rf"{_CELL_START}'")
 
 
 def guarded(text: str) -> str:
     """With the apostrophe by which spreadsheets know text."""
-    return f"'{text}" if _LIKE_PER_NUMBER.fullmatch(text) else _RISKY.sub(r"\1'", text)
+    return f"'{text}" if _LOOKS_NUMERIC.fullmatch(text) else _RISKY.sub(r"\1'", text)
 
 
 def unguarded(text: str) -> str:

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from fmuloop import Experiment, InputError, Sweep, run_sweep
-from fmuloop.studies.sweep.axes import read_axes
+from fmuloop.results.spreadsheet import guarded, unguarded
+from fmuloop.studies.axes import read_axes
 from fmuloop.studies.sweep.design import Design, SweepTable
-from fmuloop.studies.sweep.spreadsheet import guarded, unguarded
 
 LEVEL, TAU = "controllers.c.parameters.level", "plants.p.parameters.tau"
 

@@ -1,6 +1,7 @@
 """A real scheduler and two worker processes, on loopback. The workers have a cache of their own."""
 
 import json
+import os
 import socket
 import subprocess
 import sys
@@ -30,6 +31,7 @@ class Cluster:
             "FMULOOP_CACHE": str(self.cache),
             "FMULOOP_NO_INSTALL": "1",
             "PATH": "",
+            "PYTHONPATH": os.environ.get("PYTHONPATH", ""),
             "DIARY": str(self.diary),
             "HOME": str(home),
         }
@@ -124,7 +126,7 @@ def test_a_class_from_python_and_a_library_plant_travel_too(cluster):
 
 
 def test_an_address_with_no_scheduler_is_named(project, monkeypatch):
-    monkeypatch.setattr("fmuloop.studies.runner.cluster.SECONDS_TO_CONNECT", 0.3)
+    monkeypatch.setattr("fmuloop.studies.runner.executors.cluster.SECONDS_TO_CONNECT", 0.3)
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{unused.getsockname()[1]}"

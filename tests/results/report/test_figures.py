@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from matplotlib import pyplot
 from pytest import approx
-from report.result_folder import MARKUP, TIME, make_run, write_folder, write_study
+from results.report.result_folder import MARKUP, TIME, make_run, write_folder, write_study
 
 from fmuloop._support.errors import InputError
 from fmuloop.results.report import plots

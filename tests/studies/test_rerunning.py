@@ -9,15 +9,16 @@ from hypothesis import strategies as st
 from rigs import driven, mixer, plant
 
 from fmuloop import Block, Experiment, Output, RunFailedError
-from fmuloop.studies.runner import context
-from fmuloop.studies.runner.context import Choice, JobContext, measure
+from fmuloop.studies.runner import measuring
+from fmuloop.studies.runner.context import Choice, JobContext
+from fmuloop.studies.runner.measuring import measure
 from fmuloop.studies.runner.rerun import Rerunnable
 
 
 def measured_in_turn(experiment, all_values, scenario=None, variant=None):
     """The outcomes, and how many systems were set up for them."""
     own = JobContext(experiment)
-    with mock.patch.object(context, "Rerunnable", wraps=Rerunnable) as built:
+    with mock.patch.object(measuring, "Rerunnable", wraps=Rerunnable) as built:
         outcomes = [
             measure(Choice(scenario, variant, each), own, seed=n) for n, each in enumerate(all_values)
         ]
@@ -144,9 +145,9 @@ def test_systems_that_take_turns_with_one_binary_each_hear_their_own_terminate()
         scenarios={"a": {}, "b": {}},
         metrics={"end": {"kind": "max", "signal": "clock"}},
     )
-    bench = JobContext(experiment, set={"signals.clock": {"ramp": [[0, 0], [1, 1]]}, "record": ["clock"]})
+    context = JobContext(experiment, set={"signals.clock": {"ramp": [[0, 0], [1, 1]]}, "record": ["clock"]})
     for ends_at in (0.25, 0.45, 0.65):
         for scenario in "ab":
-            outcome = measure(Choice(scenario, None, {"plants.p.parameters.ends_at": ends_at}), bench)
+            outcome = measure(Choice(scenario, None, {"plants.p.parameters.ends_at": ends_at}), context)
             assert outcome.measurements["end"].value == pytest.approx(ends_at - 0.05)
-    assert len(bench.kept) == 2
+    assert len(context.kept_systems) == 2

@@ -7,7 +7,7 @@ import pytest
 from lxml import html
 from matplotlib import pyplot
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "report.md").read_text(encoding="utf-8")
+MANUAL = (Path(__file__).parents[3] / "docs" / "report.md").read_text(encoding="utf-8")
 CONTROLLER = '''
 from fmuloop import Block, Input, Output
 

@@ -3,14 +3,14 @@ import math
 import numpy as np
 import pytest
 from lxml import html
-from report.result_folder import MARKUP, TIME, make_run, write_folder, write_study
+from results.report.result_folder import MARKUP, TIME, make_run, write_folder, write_study
 
+from fmuloop.results.records import Measurement
 from fmuloop.results.report.document import PageTable, TableCell
 from fmuloop.results.report.page import run_page
 from fmuloop.results.report.tables import runs_html, value_text
 from fmuloop.results.report.wording import number, short_list, unit_symbol
 from fmuloop.results.result import Results
-from fmuloop.results.summary import Measurement
 
 
 def words(element):

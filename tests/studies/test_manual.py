@@ -8,7 +8,7 @@ import pytest
 
 from fmuloop import Experiment, run_sweep, tune
 from fmuloop._support.files import STUDIES
-from fmuloop.studies.sweep.axes import read_axes
+from fmuloop.studies.axes import read_axes
 from fmuloop.studies.sweep.design import Design, SweepTable
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "sweeps.md").read_text(encoding="utf-8")

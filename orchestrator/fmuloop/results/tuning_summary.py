@@ -2,10 +2,28 @@
 
 from typing import Any
 
-from fmuloop.results.summary import Measurement, Record
-from fmuloop.studies.tuning.goal import Score
+from fmuloop.results.records import Measurement, Record
 
-TRIALS, VARIANTS = "trials.csv", "tuned.toml"
+
+class Score(Record):
+    """How one set of values does in some scenarios."""
+
+    cost: float | None
+    """None if a run failed, or a metric in the cost has no value."""
+    excess: float
+    """The sum of the shares by which limits are passed."""
+    problems: list[str]
+
+    @property
+    def is_acceptable(self) -> bool:
+        return self.cost is not None and not self.problems
+
+    @property
+    def rank(self) -> float:
+        """Lower is better. Both optimisers only compare, so limits need no weight against the cost."""
+        if self.cost is None:
+            return 1e60 * (1 + self.excess)
+        return 1e30 * (1 + self.excess) if self.problems else min(self.cost, 1e29)
 
 
 class TunedValue(Record):
@@ -18,7 +36,7 @@ class TunedValue(Record):
     is_at_bound: bool
 
 
-class Ranking(Record):
+class VariantScores(Record):
     """How one variant does, before or after its tuning."""
 
     tuned_on: Score
@@ -33,8 +51,8 @@ class TunedVariant(Record):
     values: list[TunedValue]
     overrides: dict[str, Any]
     """The whole variant, to paste in or to give as `set`."""
-    before: Ranking
-    after: Ranking
+    before: VariantScores
+    after: VariantScores
     trials: int
     progress: list[tuple[int, float]]
     """Each trial that kept the limits at a lower cost than any before it, with that cost."""

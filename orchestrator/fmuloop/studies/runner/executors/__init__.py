@@ -1,0 +1,1 @@
+"""Where jobs run: in this process, in supervised worker processes, or on a Dask cluster."""
