@@ -320,10 +320,6 @@ MAPPING = "<ssc:IntegerMappingTransformation/>"
             "IntegerMappingTransformation",
         ),
         ({"elements": TWO, "connections": connection("a/y", "b/u", 'startIndices="1"')}, "parts of arrays"),
-        (
-            {"elements": TWO, "connections": connection("a/y", "b/u") + connection("b/y", "a/u")},
-            "algebraic loop",
-        ),
         ({"elements": TWO, "version": "3.0"}, "SSP version 3.0"),
         ({"files": {"SystemStructure.ssd": None}}, "not an SSP"),
     ],

@@ -184,7 +184,7 @@ def test_signals_sensors_units_and_rates_survive_the_round_trip(tmp_path, versio
     (tmp_path / "cycle.csv").write_text("time,level\n0,1\n0.3,2\n0.7,-1\n")
     sweep = {"amplitude": 1, "start_frequency": 1, "stop_frequency": 20}
     mixture = [
-        0.5,
+        {"value": 0.5},
         {"steps": [[0.1, 1], [0.5, 2]]},
         {"ramp": [[0.2, 0], [0.8, 1]]},
         {"sine": {"amplitude": 1, "frequency": 5, "phase": 1, "start": 0.25, "stop": 0.75}},
@@ -204,7 +204,7 @@ def test_signals_sensors_units_and_rates_survive_the_round_trip(tmp_path, versio
         },
         controllers={"c": {"block": Gain, "sample_time": 0.02, "delay": 2}},
         sensors={"meter": {"at": "c.u", "noise": 5, "filter": 0.03, "quantisation": 2}},
-        signals={"mixture": mixture, "flag": {"steps": [[0.5, 1]]}},
+        signals={"mixture": [term | {"hold": True} for term in mixture], "flag": {"steps": [[0.5, 1]]}},
         connections={"a.u": "mixture", "c.u": "a.y", "b.u": "c.y", "b.Boolean_in": "flag"},
     )
     export(experiment, ssp := tmp_path / "rig.ssp", fmi_version=version)

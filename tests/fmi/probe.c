@@ -150,6 +150,17 @@ TRAP(fmi2GetFMUstate) TRAP(fmi2SetFMUstate) TRAP(fmi2GetDirectionalDerivative) T
 TRAP(fmi3GetFMUState) TRAP(fmi3SetFMUState) TRAP(fmi3GetDirectionalDerivative) TRAP(fmi3Reset)
 #endif
 
+#ifdef SAVES_STATE
+#ifdef FMI3
+#define STATE(verb) fmi3##verb##FMUState
+#else
+#define STATE(verb) fmi2##verb##FMUstate
+#endif
+STATUS STATE(Get)(Handle handle, void **state) { *state = memcpy(malloc(sizeof(Probe)), handle, sizeof(Probe)); return 0; }
+STATUS STATE(Set)(Handle handle, void *state) { memcpy(handle, state, sizeof(Probe)); return 0; }
+STATUS STATE(Free)(Handle handle, void **state) { free(*state); return 0; }
+#endif
+
 static int derivatives(Probe *probe, double *slope) {
     *slope = value_of(probe, SLOPE, 0);
     return V(TIME) > 0.005 && V(QUIRK) == DISCARDS ? 2 : 0;

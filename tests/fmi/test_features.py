@@ -217,11 +217,12 @@ def test_coupled_fmus_each_take_their_own_step(tmp_path):
     assert rows["fast.y"].iloc[-1] == pytest.approx(held * held, abs=1e-6)
 
 
-def test_an_algebraic_loop_is_refused_with_its_members(tmp_path):
+def test_an_algebraic_loop_is_solved(tmp_path):
+    """With a lag so slow that y = u / 2 throughout."""
     fmu = write_probe(tmp_path / "p.fmu", feedthrough=True)
-    plants = {name: {"fmu": fmu} for name in "ab"}
-    with pytest.raises(InputError, match=r"a\.y -> b\.y -> a\.y is an algebraic loop"):
-        experiment(fmu, plants=plants, connections={"a.u": "b.y", "b.u": "a.y"}).run()
+    plants = {name: {"fmu": fmu, "parameters": {"direct": 0.5, "tau": 1e12}} for name in "ab"}
+    keys = {"connections": {"a.u": "b.y", "b.u": "a.y"}, "scaling": {"a.u": {"offset": 3}}}
+    assert experiment(fmu, plants=plants, **keys).run().signals["a.u"].to_numpy() == pytest.approx(4)
 
 
 def defined(name, **base):

@@ -48,8 +48,15 @@ def test_a_fixed_step_fmu_gets_its_nominal_step_and_no_other(tmp_path):
     assert rows["p.x"].iloc[-1] == pytest.approx(1 - math.exp(-1), rel=1e-9)
 
 
-def test_an_fmu_with_an_inner_step_is_stepped_at_that(tmp_path):
-    fmu = write_probe(tmp_path / "p.fmu", 3, stepping={"fixedInternalStepSize": 1e-3})
+def test_an_fmu_that_allows_any_step_is_stepped_at_the_sample_time_whatever_its_inner_step(tmp_path):
+    fmu = write_probe(tmp_path / "p.fmu", 3, stepping={"fixedInternalStepSize": 1})
+    x = run(fmu, {"u": 1})["p.x"]
+    assert x.tolist() == pytest.approx([1 - math.exp(-time) for time in x.index])
+
+
+def test_an_fmu_with_only_an_inner_step_is_stepped_at_that(tmp_path):
+    stepping = {"fixedInternalStepSize": 1e-3, "canHandleVariableCommunicationStepSize": "false"}
+    fmu = write_probe(tmp_path / "p.fmu", 3, stepping=stepping)
     rows = run(fmu, {"quirk": "only_milliseconds", "u": 1}, sample_time=2.5e-3)
     assert rows["p.x"].tolist() == pytest.approx([1 - math.exp(-k * 1e-3) for k in (0, 2, 5, 7, 10)])
     with pytest.raises(InputError, match=r"steps of 0\.001 s\. Use a multiple"):

@@ -25,7 +25,7 @@ def run(model, fidelity, stop_time, inputs, parameters=(), **keys):
 
 
 def sine_duties(depth, frequency=50, shift=0.0, unit=""):
-    """Phase a is 0.5 + depth/2 cos(2π frequency t + shift)."""
+    """Phase a is 0.5 + depth/2 cos(2π frequency t + shift), sampled as by a controller."""
     return {
         f"duty_{phase}{unit}": {
             "sine": {
@@ -33,7 +33,8 @@ def sine_duties(depth, frequency=50, shift=0.0, unit=""):
                 "amplitude": depth / 2,
                 "frequency": frequency,
                 "phase": shift + np.pi / 2 - lag,
-            }
+            },
+            "hold": True,
         }
         for phase, lag in zip("abc", THIRDS, strict=True)
     }

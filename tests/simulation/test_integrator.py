@@ -40,12 +40,23 @@ def test_a_pair_meets_the_order_conditions_and_sees_forcing_by_time(tableau):
 
 @pytest.mark.parametrize("tau", [1.0, 1e-3, 2e-5, 1e-7, 1e-10])
 def test_a_lag_is_right_however_stiff(tau):
-    wave = {"sine": {"amplitude": 1, "frequency": 300}}
+    wave = {"sine": {"amplitude": 1, "frequency": 300}, "hold": True}
     result = driven(plant(tau=tau), 0.05, 1e-4, inputs={"u": wave}).run()
     expected = [0.0]
     for u in np.sin(2 * math.pi * 300 * result.signals.index[:-1]):
         expected.append(u + (expected[-1] - u) * math.exp(-1e-4 / tau))
     assert np.abs(result.signals["p.lag"] - expected).max() < 1e-5 * np.max(np.abs(expected))
+    assert result.summary.components["p"].solver["evaluations"] < 500 * 400
+
+
+@pytest.mark.parametrize("tau", [1.0, 1e-3, 2e-5, 1e-7, 1e-10])
+def test_a_lag_follows_a_continuous_sine_however_stiff(tau):
+    result = driven(
+        plant(tau=tau), 0.05, 1e-4, inputs={"u": {"sine": {"amplitude": 1, "frequency": 300}}}
+    ).run()
+    time, omega = result.signals.index.to_numpy(), 2 * math.pi * 300
+    expected = ((np.exp(1j * omega * time) - np.exp(-time / tau)) / (1 + 1j * omega * tau)).imag
+    assert np.abs(result.signals["p.lag"] - expected).max() < 1e-5 * np.abs(expected).max()
     assert result.summary.components["p"].solver["evaluations"] < 500 * 400
 
 

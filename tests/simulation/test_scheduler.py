@@ -81,9 +81,11 @@ def test_feedthrough_passes_through_plants_within_an_instant_and_at_initialisati
     assert signals["a.first"].tolist() == [6] * 4
 
 
-def test_an_algebraic_loop_is_refused_with_its_members():
-    with pytest.raises(InputError, match=r"[ab]\.through -> [ab]\.through -> .* is an algebraic loop"):
-        two_plants({"a.u": "b.through", "b.u": "a.through"}).run()
+def test_an_algebraic_loop_is_solved():
+    signals = (
+        two_plants({"a.u": "b.through", "b.u": "a.through"}, scaling={"a.u": {"offset": 5}}).run().signals
+    )
+    assert signals["a.u"].tolist() == pytest.approx([-1] * 4)
 
 
 def test_a_controllers_output_reaches_a_second_plant_with_no_added_sample():
@@ -117,7 +119,7 @@ def test_thirds_fit_a_common_tick():
 
 
 def test_a_finer_or_coarser_recording_changes_no_sample():
-    inputs = {"u": {"sine": {"amplitude": 1, "frequency": 1}}}
+    inputs = {"u": {"sine": {"amplitude": 1, "frequency": 1}, "hold": True}}
     plain = driven(plant(), inputs=inputs).run().signals
     fine = {"interval": "25 ms", "start": 0.2, "stop": 0.3}
     mixed = driven(plant(), inputs=inputs, record_interval=0.5, record_fine=fine).run().signals

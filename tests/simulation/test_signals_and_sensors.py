@@ -69,7 +69,7 @@ def test_each_port_gets_a_signal_in_its_own_unit_whatever_else_it_drives():
 
 def test_a_step_that_no_sample_sees_is_pointed_out(caplog):
     sampled({"steps": [[0.0025, 1], [0.0028, 0], [0.004, 1], [0.005, 0]]})
-    assert [message[:44] for message in caplog.messages] == ["signals.s: the step at 0.0025 s never acts, "]
+    assert [message[:44] for message in caplog.messages] == ["signals.s: the step at 0.0025 s is never sam"]
 
 
 @pytest.mark.parametrize("shape", [-1, {"steps": [[0.5, 2]]}, {"ramp": [[0, 1], [2, -2]]}])

@@ -46,6 +46,8 @@ class SignalTerm(Table):
     noise: Noise | None = None
     file: Path | None = None
     unit: str | None = None
+    hold: bool = False
+    """Plants too get it only at the samples, and hold it in between."""
     column: str | None = None
     interpolation: Literal["hold", "linear"] = "hold"
     time_column: str | None = None

@@ -1,14 +1,24 @@
 """Blocks that do in an exported system what the master does here: make signals, and modulate."""
 
+import math
 from typing import Any
 
 import numpy as np
 
+from fmuloop._support.native.structs import Struct
 from fmuloop.blocks.api import Block, Input, Output, State, field
-from fmuloop.simulation.master.layout import Shape, Signal, Term
-from fmuloop.simulation.master.waveforms import signal_value
+from fmuloop.simulation.master.layout import Leg, Shape, Signal, Term
+from fmuloop.simulation.master.pwm import switch_legs
+from fmuloop.simulation.master.waveforms import add_terms
 
 MAX_POINTS = 200_000  # an exported block copies its memory at every sample
+
+
+def _take_numbers(block: Block, struct: Struct) -> None:
+    """So that the master's functions can work on the block."""
+    for name, member in struct.members.items():
+        if not member.is_sequence:
+            setattr(block, name, getattr(struct, name))
 
 
 class _Term(Block):
@@ -19,9 +29,7 @@ class _Term(Block):
     def setup(self) -> None:
         term = self.term
         assert isinstance(term, Term)
-        for name, member in Term.members.items():
-            if not member.is_sequence:
-                setattr(self, name, getattr(term, name))
+        _take_numbers(self, term)
         table = (term.times, term.values) if term.shape <= Shape.LINEAR_TABLE else ([0.0], [0.0])
         self.times, self.values = (np.array(column, float) for column in table)
         if len(self.times) > MAX_POINTS:
@@ -37,12 +45,12 @@ class SignalSource(Block):
 
     def setup(self) -> None:
         assert isinstance(self.signal, Signal)
-        terms = list(self.signal.terms) or [Term(shape=Shape.HELD_TABLE, times=[0.0], values=[0.0])]
+        terms = [*self.signal.held_terms, *self.signal.continuous_terms] or [Term(times=[0.0], values=[0.0])]
         self.constant = self.signal.constant
         self.terms = [_Term(term=term) for term in terms]
 
     def step(self, t: float, dt: float) -> None:
-        self.value = signal_value(self, t)  # type: ignore[arg-type]
+        self.value = add_terms(self.constant, self.terms, t)  # type: ignore[arg-type]
 
 
 def signal_source(kind: type, unit: str) -> type[Block]:
@@ -52,8 +60,13 @@ def signal_source(kind: type, unit: str) -> type[Block]:
     return type(Block)("SignalSource", (SignalSource,), body)  # type: ignore[no-any-return,misc]
 
 
+class _Leg(Block):
+    def setup(self) -> None:
+        _take_numbers(self, Leg(settles_at=-math.inf))
+
+
 class PwmLeg(Block):
-    """One leg of a centre-aligned modulator, which runs a whole number of times a carrier period.
+    """One leg of the master's modulator, which runs a whole number of times a carrier period.
 
     An ideal leg gives its mean over each step, so that its volt-seconds are exact. Any other has its edges
     and its dead time rounded to whole steps.
@@ -68,22 +81,22 @@ class PwmLeg(Block):
     upper: Output
     lower: Output
     position: State[int]
-    half_width: State
-    dead_steps_left: State[int]
-    was_on: State[bool]
+
+    def setup(self) -> None:
+        # The modulator's time is counted in steps.
+        self.frequency, self.dead_time = 1 / self.steps, float(self.dead_steps)
+        self.origin, self.next_update, self.half_periods = 0.0, 0.0, 0
+        self.legs = [_Leg()]
 
     def step(self, t: float, dt: float) -> None:
-        centre = self.steps / 2
-        if self.position == 0 or (self.double_update and self.position == centre):
-            self.half_width = min(max(self.duty, 0.0), 1.0) * centre
-        share = min(max(self.half_width - abs(self.position + 0.5 - centre) + 0.5, 0.0), 1.0)
-        self.position = (self.position + 1) % self.steps
-        if not self.is_ideal:
-            is_on = share >= 0.5
-            self.dead_steps_left = (
-                self.dead_steps if is_on != self.was_on else max(self.dead_steps_left - 1, 0)
-            )
-            self.was_on, share = is_on, 1.0 if is_on else 0.0
-        self.upper = 0.0 if self.dead_steps_left else share
-        self.lower = 0.0 if self.dead_steps_left else 1 - share
+        leg: Any = self.legs[0]
+        leg.duty, self.upper, self.lower = self.duty, 0.0, 0.0
+        time, end = float(self.position), self.position + 1.0
+        while time < end:
+            stop = switch_legs(self, time, end)  # type: ignore[arg-type]
+            share = stop - time if self.is_ideal else float(time <= end - 0.5 < stop)
+            self.upper += share * leg.upper
+            self.lower += share * leg.lower
+            time = stop
         self.gate = (1 + self.upper - self.lower) / 2
+        self.position += 1

@@ -26,6 +26,8 @@ class Quirks:
     """In co-simulation it adds up its steps, and must be given that sum as the current time."""
     may_hide_history: bool = False
     """It may hold a `delay`, whose accuracy depends on the step, if it asks to be told of each step."""
+    cannot_save_state: bool = False
+    """Whatever it declares, setting a saved state corrupts it. A new instance repeats a run exactly."""
     leaked_thread_key: str | None = None
     """The symbol of a pthread key that each instance takes and never returns. A process has only 1,024."""
     terminate_pointer: str | None = None
@@ -55,6 +57,7 @@ _BY_TOOL = {
         survives_errors=True,
         sums_its_time=True,
         may_hide_history=True,
+        cannot_save_state=True,
         leaked_thread_key="mmc_thread_data_key",
         terminate_pointer="omc_terminate",
         sources_show_no_global_state=_calls_no_external_code,

@@ -1,35 +1,33 @@
 """A plan as the structures that the compiled loop runs on."""
 
-from collections.abc import Collection
-
 import numpy as np
 
 from fmuloop._support.errors import located
-from fmuloop.simulation.components.base import Component, Terminal, make_link
+from fmuloop.simulation.components.base import Component
 from fmuloop.simulation.components.controllers import BlockComponent
 from fmuloop.simulation.components.fmu import FmuComponent
-from fmuloop.simulation.components.fmu_structs import Buffers
 from fmuloop.simulation.master import layout
-from fmuloop.simulation.ordering import Visit
 from fmuloop.simulation.plan import Plan
+from fmuloop.simulation.schedules import Schedules
+from fmuloop.simulation.subsystems import attach_solver, make_channel, make_cluster, make_subsystem
 
 
 class Assembly:
     def __init__(self, plan: Plan, monitor: layout.Monitor, capacity: int) -> None:
-        self.plan, self.monitor, timebase = plan, monitor, plan.timebase
-        self.components = list(plan.wiring.components.values())
-        self._indices = {component: index for index, component in enumerate(self.components)}
-        self._spare_buffers: list[Buffers] = []
-        self._targets: dict[Component, list[Terminal]] = {component: [] for component in self.components}
-        for target, source in plan.wiring.sources.items():
-            self._targets[source.component].append(target)
+        self.plan, timebase, coupling = plan, plan.timebase, plan.coupling
+        self._indices = {component: index for index, component in enumerate(plan.wiring.components.values())}
         for fmu in plan.fmus:
             monitor.pulse[layout.Pulse.COMPONENT] = self._indices[fmu]
             with located(f"{fmu.where}: {fmu.choice.label}"):
-                fmu.load(self._indices[fmu], monitor, timebase, plan.description.tolerance, plan.sample_time)
+                fmu.load(self._indices[fmu], monitor, timebase)
+        for members in coupling.subsystems:
+            attach_solver(plan, members)
+        schedules = self._schedules = Schedules(plan)
+        self.loops = schedules.loops
         for signal in plan.signals:
-            signal.struct.links = self._links(signal)
-        readings = [plant.reading(self._links(plant, outputs)) for plant, outputs in plan.visits]
+            signal.struct.links = schedules.all_links(signal)
+            signal.struct.continuous_links = schedules.links(signal.cell(""), signal.continuous_targets)
+        subsystems = {members[0]: make_subsystem(plan, members, schedules) for members in coupling.subsystems}
         self.system = layout.System(
             monitor=monitor,
             start_time=timebase.start,
@@ -39,10 +37,18 @@ class Assembly:
             stop_tick=timebase.stop_tick,
             period=timebase.ticks(plan.sample_time),
             signals=[signal.struct for signal in plan.signals],
-            fmus=[fmu.struct for fmu in plan.fmus],
-            readings=readings,
-            initial_readings=self._initial_readings(readings),
-            late_readings=[self._late_reading(visit) for visit in plan.late_visits],
+            subsystems=list(subsystems.values()),
+            clusters=[
+                make_cluster(
+                    plan, plants, [subsystems[each] for each in plants if each in subsystems], schedules
+                )
+                for plants in coupling.clusters
+            ],
+            sampled_channels=[make_channel(plan, target) for target in coupling.sampled],
+            initial_schedule=schedules.initial(),
+            initial_loops=schedules.initial_loops(),
+            schedule=schedules.sampling(),
+            late_schedule=schedules.late(),
             controllers=[self._controller(each) for each in plan.controllers],
             recorder=layout.Recorder(
                 columns=[each.component.cell(each.port_name) for each in plan.recorded],
@@ -55,49 +61,23 @@ class Assembly:
             ),
         )
 
-    def _links(
-        self, component: Component, ports: Collection[str] | None = None, spare: Buffers | None = None
-    ) -> list[layout.Link]:
-        links = []
-        for target in self._targets[component]:
-            port = self.plan.wiring.sources[target].port_name
-            if (ports is None or port in ports) and (not spare or target.component.kind == "plant"):
-                source = component.cell(port)
-                source.address = spare.addresses[port] if spare else source.address
-                gain, offset = self.plan.conversions[target]
-                links.append(make_link(source, target.component.cell(target.port_name), gain, offset))
-        return links
-
-    def _initial_readings(self, readings: list[layout.Reading]) -> list[layout.Reading]:
-        """Every FMU gets its inputs while it initialises; only those that feed another are read then."""
-        initial = []
-        for (plant, _), reading in zip(self.plan.visits, readings, strict=True):
-            feeds_fmu = any(isinstance(target.component, FmuComponent) for target in self._targets[plant])
-            initial.append(reading if feeds_fmu else layout.Reading(fmu=plant.struct))
-        return initial + [layout.Reading(fmu=each.struct) for each in self.plan.fmus if each.kind != "plant"]
-
-    def _late_reading(self, visit: Visit) -> layout.Reading:
-        plant, spare = visit.plant, visit.plant.spare_buffers()
-        self._spare_buffers.append(spare)
-        outputs = spare.transfers(plant.instance, "Get")
-        return layout.Reading(
-            fmu=plant.struct, outputs=outputs, links=self._links(plant, visit.outputs, spare)
-        )
-
     def _controller(self, component: Component) -> layout.ControllerTask:
         assert component.sample_time is not None
-        links = self._links(component)
+        links = self._schedules.all_links(component)
         controller = layout.ControllerTask(
             index=self._indices[component],
             sample_time=component.sample_time,
             period=self.plan.timebase.ticks(component.sample_time),
             delay=component.delay,
             queue=np.zeros(component.delay * len(links)),
-            watched=component.watched(),
+            watched=[component.cell(name) for name, port in component.ports.items() if port.is_watched],
             links=links,
         )
         if isinstance(component, BlockComponent):
-            controller.step, controller.memory = component.program.step_address, component.program.address
+            controller.step, controller.memory = (
+                component.program.step_address,
+                component.program.memory.words,
+            )
         elif isinstance(component, FmuComponent):
-            controller.reading = component.reading([])
+            controller.reading = layout.Reading(fmu=component.struct, outputs=component.struct.outputs)
         return controller

@@ -11,13 +11,14 @@ from fmuloop.description.experiment import Description
 from fmuloop.description.units import convert
 from fmuloop.results.summary import Column
 from fmuloop.simulation.components.base import Component, Terminal
-from fmuloop.simulation.components.controllers import make_controller
+from fmuloop.simulation.components.controllers import BlockComponent, make_controller
 from fmuloop.simulation.components.fmu import FmuComponent
 from fmuloop.simulation.components.plants import Built, choose_plant
 from fmuloop.simulation.components.sensors import insert_sensor
 from fmuloop.simulation.components.signals import SignalComponent, Span
+from fmuloop.simulation.coupling import Coupling
 from fmuloop.simulation.master.layout import NEVER
-from fmuloop.simulation.ordering import late_visits, order_controllers, order_plants
+from fmuloop.simulation.ordering import Feedthrough, by_plant, late_outputs, order_controllers
 from fmuloop.simulation.timebase import exact, fit_timebase, positive_time, refuse_endless
 from fmuloop.simulation.wiring import Wiring
 
@@ -56,8 +57,10 @@ class Plan:
         self._bind()
         sources = self.wiring.sources
         self.controllers = order_controllers(self.of_kind("controller", "sensor"), sources)
-        self.visits = order_plants([each for each in self.fmus if each.kind == "plant"], sources)
-        self.late_visits = late_visits(self.visits, sources)
+        self.coupling = Coupling(self.fmus, sources)
+        feedthrough = Feedthrough(self.plants, sources)
+        self.steps = feedthrough.order({plant: plant.read_ports for plant in self.plants})
+        self.late_steps = feedthrough.order(by_plant(late_outputs(self.steps, feedthrough)))
 
     def of_kind(self, *kinds: str) -> list[Component]:
         return [each for each in self.wiring.components.values() if each.kind in kinds]
@@ -65,6 +68,18 @@ class Plan:
     @property
     def fmus(self) -> list[FmuComponent]:
         return [each for each in self.wiring.components.values() if isinstance(each, FmuComponent)]
+
+    @property
+    def plants(self) -> list[FmuComponent]:
+        return [each for each in self.fmus if each.kind == "plant"]
+
+    @property
+    def blocks(self) -> list[BlockComponent]:
+        return [each for each in self.wiring.components.values() if isinstance(each, BlockComponent)]
+
+    @property
+    def duration(self) -> float:
+        return self.timebase.time(self.timebase.stop_tick) - self.start
 
     @property
     def signals(self) -> list[SignalComponent]:
@@ -90,6 +105,7 @@ class Plan:
             wiring.add(plant := FmuComponent(name, "plant", choose_plant(name, table, directory, built)))
             if table.sample_time is not None:
                 plant.sample_time = positive_time(f"plants.{name}.sample_time", table.sample_time)
+                plant.asks_for_sampling = True
             if table.max_step is not None:
                 plant.max_step = positive_time(f"plants.{name}.max_step", table.max_step)
         for name, controller in description.controllers.items():
@@ -111,6 +127,8 @@ class Plan:
             raise InputError(
                 f"{fmu.where}.modulator: this FMU takes only fixed steps, so cannot follow PWM edges."
             )
+        if declared.canHandleVariableCommunicationStepSize:
+            return
         if inner_step and exact(fmu.sample_time or self.sample_time) % exact(inner_step):
             if fmu.sample_time:
                 raise InputError(
@@ -118,8 +136,7 @@ class Plan:
                     "multiple of that."
                 )
             fmu.sample_time = inner_step
-        if not declared.canHandleVariableCommunicationStepSize:
-            fmu.sample_time = fmu.sample_time or self.sample_time
+        fmu.sample_time = fmu.sample_time or self.sample_time
 
     def _fit_times(self) -> None:
         description, fine = self.description, self.description.record_fine
@@ -152,12 +169,12 @@ class Plan:
     def _build_signals(self, directory: Path) -> None:
         shortest = min(each.sample_time or self.sample_time for each in self.wiring.components.values())
         span = Span(self.start, self.stop, self.sample_time, min(shortest, self.sample_time))
-        units: dict[Component, str] = {}
+        targets: dict[Component, list[Terminal]] = {}
         for target, source in self.wiring.sources.items():
-            units[source.component] = units.get(source.component) or target.port.unit
+            targets.setdefault(source.component, []).append(target)
         for signal in self.signals:
             with located(f"signals.{signal.name}"):
-                signal.build(units.get(signal, ""), directory, span)
+                signal.build(targets.get(signal, []), directory, span)
 
     def _check_signal_ranges(self) -> None:
         for target, source in self.wiring.sources.items():

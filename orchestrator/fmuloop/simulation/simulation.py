@@ -6,6 +6,8 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +15,7 @@ from fmpy.fmi1 import FMICallException
 
 from fmuloop._support.errors import InputError, RunError
 from fmuloop._support.native.callbacks import HEADER_WORDS, Callback
+from fmuloop._support.native.structs import Ints, StateMemory
 from fmuloop.description.base import Quantity
 from fmuloop.description.units import convert
 from fmuloop.fmi.console import CapturedConsole
@@ -35,6 +38,16 @@ COMPONENT, STOP, FINISHED = Pulse.COMPONENT.value, Pulse.STOP.value, Stage.FINIS
 log = logging.getLogger("fmuloop")
 
 
+@dataclass(frozen=True)
+class RunState:
+    """A copy of all that changes in a run, apart from the recorded rows and the insides of FMUs."""
+
+    memory: list[bytes]
+    blocks: list[object]
+    rows_spilled: int
+    note: str
+
+
 class Simulation:
     """Between calls it rests at an instant with the plants sampled and the controllers not yet run.
 
@@ -50,7 +63,7 @@ class Simulation:
         self._console, self._printed = CapturedConsole(), deque[str](maxlen=MAX_LINES_KEPT)
         self._readers: dict[str, access.Reader] = {}
         self._writers: dict[str, access.Writer] = {}
-        self._was_written = self._is_closed = False
+        self._was_written = self.is_closed = False
         self._components = list(plan.wiring.components.values())
         self._heartbeat = heartbeat.current()
         self._begin_heartbeat()
@@ -76,25 +89,73 @@ class Simulation:
 
     @property
     def finished(self) -> bool:
-        return self._system.stage == FINISHED or self._is_closed
+        return self._system.stage == FINISHED or self.is_closed
+
+    @property
+    def has_reached_end(self) -> bool:
+        return self._system.stage == FINISHED
+
+    @property
+    def position(self) -> int:
+        """What to give `run_to` to come here."""
+        return NEVER if self.has_reached_end else self._system.tick
+
+    @cached_property
+    def _memory(self) -> StateMemory:
+        return StateMemory(self._system)
+
+    @property
+    def state_size(self) -> int:
+        """In bytes, with the room for rows."""
+        return self._memory.size + self._system.recorder.table.nbytes
+
+    def save_state(self) -> RunState:
+        blocks = [each.program.save_python_state() for each in self.plan.blocks]
+        return RunState(self._memory.copy(), blocks, self.rows_spilled, self.note)
+
+    def load_state(self, state: RunState) -> None:
+        self._memory.load(state.memory)
+        for block, saved in zip(self.plan.blocks, state.blocks, strict=True):
+            block.program.restore_python_state(saved)
+        self.rows_spilled, self.note = state.rows_spilled, state.note
+        self.failure, self._was_written = None, False
+        self._writers.clear()  # making one changes the state
+        self._printed.clear()
+        for fmu in self.plan.fmus:
+            fmu.instance.messages.clear()
+
+    def reset(self, start: RunState) -> None:
+        """Go to a state that was saved before `initialise`, with fresh instances of the FMUs."""
+        self.close()
+        self.load_state(start)
+        self._begin_heartbeat()
+        self.is_closed, self.seconds, generation = False, 0.0, Monitor()
+        for fmu in reversed(self.plan.fmus):  # the copy of a binary that was given back last is lent first
+            fmu.reload(generation)
 
     def initialise(self) -> None:
         timebase, fmus = self.plan.timebase, self.plan.fmus
         self._terminate_handler = catch_terminate(fmus)
         for fmu in fmus:
-            with self._calling(fmu, "to initialise"):
+            with self.calling(fmu, "to initialise"):
                 fmu.enter_initialisation(timebase, self.plan.description.tolerance)
-        # An initial state may depend on an input, so values go round until they no longer change.
-        inputs = None
-        for _ in range(len(fmus) + 1):
+        if not self._pass_initial_values():
+            self._system.stage = Stage.SOLVING_INITIAL_LOOPS
             self._call_loop()
-            inputs, earlier = [fmu.input_state() for fmu in fmus], inputs
-            if inputs == earlier or len(fmus) < 2:
-                break
         for fmu in fmus:
-            with self._calling(fmu, "to initialise"):
+            with self.calling(fmu, "to initialise"):
                 fmu.exit_initialisation()
         self._sample()
+
+    def _pass_initial_values(self) -> bool:
+        """An initial state may depend on an input, so values go round. False if they keep changing."""
+        fmus, inputs = self.plan.fmus, None
+        for _ in range(len(fmus) + 2):
+            self._call_loop()
+            inputs, earlier = [fmu.input_state() for fmu in fmus], inputs
+            if inputs == earlier or (len(fmus) < 2 and not self.plan.coupling.connections):
+                return True
+        return False
 
     def advance(self, duration: Quantity | None = None, *, until: Quantity | None = None) -> None:
         """Go on for `duration`, or `until` a time, or else to the end. It stops at the first instant due."""
@@ -131,7 +192,7 @@ class Simulation:
         if self._was_written:
             self._sample()
         if name not in self._readers:
-            self._readers[name] = access.reader(self.plan.wiring, name, self._calling)
+            self._readers[name] = access.reader(self.plan.wiring, name, self.calling)
         return self._readers[name]()
 
     def write(self, name: str, value: Any) -> None:
@@ -142,15 +203,24 @@ class Simulation:
             self._system.stage, self._system.only_recording, self._was_written = Stage.SAMPLING, False, True
         try:
             if name not in self._writers:
-                self._writers[name] = access.writer(self.plan.wiring, name, self._calling)
+                self._writers[name] = access.writer(self.plan.wiring, name, self.calling)
             self._writers[name](value)
         except InputError as error:
             raise InputError(f"{name}: {error}") from None
 
+    def apply_writes(self) -> None:
+        """Take this instant's signals and samples again, if anything has been written."""
+        if self._was_written:
+            self._sample()
+
+    def recorded_words(self) -> Ints:
+        """A view of the rows held now: one line for each column, time first."""
+        recorder = self._system.recorder
+        return recorder.table.reshape(-1, recorder.capacity)[:, : recorder.rows]
+
     def rows(self) -> Table:
         """Those held now, as views of the recorder's memory."""
-        recorder = self._system.recorder
-        words = recorder.table.reshape(-1, recorder.capacity)[:, : recorder.rows]
+        recorder, words = self._system.recorder, self.recorded_words()
         table: Table = {"time": words[0].view(np.float64)}
         for terminal, cell, column in zip(self.plan.recorded, recorder.columns, words[1:], strict=True):
             dtype = terminal.port.dtype
@@ -160,14 +230,14 @@ class Simulation:
 
     def close(self) -> None:
         """Free the FMUs, and pass on what they had to say."""
-        if self._is_closed:
+        if self.is_closed:
             return
         for fmu in self.plan.fmus:
-            with self._calling(fmu, "to end"):
-                fmu.instance.close()
+            with self.calling(fmu, "to end"):
+                fmu.close()
             if fmu.instance.messages and not (self.failure or fmu.struct.terminated):
                 log.warning(f"{faults.title(fmu)} warned:{faults.quote(fmu.instance.messages)}")
-        self._is_closed, self._was_written = True, False
+        self.is_closed, self._was_written = True, False
         if self._printed and not (self.failure or self.note):
             log.info(f"The FMUs printed:{faults.quote(self._printed)}")
 
@@ -197,19 +267,19 @@ class Simulation:
                 raise interruption
             if isinstance(active, FmuComponent) and self._monitor.fault == Fault.FMU_STATUS:
                 active.instance.is_broken = self._monitor.fault_detail == FATAL
-            self.failure = faults.explain(self._monitor, active, self._components, list(self._printed))
+            self.failure = faults.explain(self._monitor, active, self._assembly, list(self._printed))
             raise RunError(self.failure)
         if has_halted or (self._monitor.terminated and self._system.stage == FINISHED):
             self._system.stage = FINISHED
             ender = next(fmu for fmu in self.plan.fmus if fmu.struct.terminated)
-            self.note = f"{faults.title(ender)} ended the run at t = {ender.struct.time:.9g} s."
+            self.note = f"{faults.title(ender)} ended the run at t = {ender.struct.solver.time:.9g} s."
             self.note += faults.quote([*ender.instance.messages, *self._printed])
         return elapsed
 
     @contextmanager
-    def _calling(self, fmu: FmuComponent, purpose: str) -> Iterator[None]:
+    def calling(self, fmu: FmuComponent, purpose: str) -> Iterator[None]:
         """Round calls into an FMU from Python: name it if it crashes, and quote it if it fails."""
-        if self._is_closed:
+        if self.is_closed:
             raise RunError(
                 f"{fmu.name} cannot be asked once the simulation is closed. Record the variable instead."
             )

@@ -1,4 +1,4 @@
-"""Setting up the master's integrator for one FMU."""
+"""Setting up the master's integrator for one subsystem."""
 
 import math
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from fmuloop._support.errors import InputError
 from fmuloop.description.experiment import DEFAULT_TOLERANCE
-from fmuloop.simulation.master.layout import INNER_RUNG, NEVER, Newton, PhiCache, Solver
+from fmuloop.simulation.master.layout import INNER_LEVEL, NEVER, Newton, PhiCache, Solver
 from fmuloop.simulation.master.tableaus import new_methods
 
 MAX_STATES = 5000
@@ -23,6 +23,21 @@ def longest_blind_step(duration: float, tolerance: float) -> float:
     return float(duration / LOOKS_PER_RUN * (tolerance / DEFAULT_TOLERANCE) ** (1 / 3))
 
 
+def smallest_size(nominal: float) -> float:
+    return nominal * (DEFAULT_NOMINAL_SHARE if nominal == 1 else DECLARED_NOMINAL_SHARE)
+
+
+def make_newton(count: int) -> Newton:
+    return Newton(
+        jacobian=np.empty(count * count),
+        factors=np.zeros(count * count),
+        pivots=np.zeros(count, np.int64),
+        base=np.zeros(count),
+        correction=np.zeros(count),
+        jacobian_time=-math.inf,
+    )
+
+
 def make_solver(
     nominals: list[float],
     indicators: int,
@@ -36,29 +51,21 @@ def make_solver(
     count = len(nominals)
     if count > MAX_STATES:
         raise InputError(
-            f'it has {count} states, and the limit is {MAX_STATES}. Set interface = "co_simulation".'
+            f'that makes {count} states, and the limit is {MAX_STATES}. Set interface = "co_simulation".'
         )
     # An exact step may span many oscillations, and so pass over a pair of zero crossings.
     may_step_exactly = 0 < count <= MAX_STATES_STEPPED_EXACTLY and not indicators and max_step > sample_time
     # On a large plant its set-up is worth a trial only once the run has proved long.
     methods = new_methods(count // 16 if may_step_exactly else NEVER)
     entries = count * count if may_step_exactly else 0
-    ladder = PhiCache(
+    phi = PhiCache(
         longest_step=sample_time,
         ignores_time=ignores_time,
         rows=np.empty(entries, np.int64),
         columns=np.empty(entries, np.int64),
         entries=np.empty(entries),
-        rungs=np.empty(entries * (INNER_RUNG + 1)),
+        levels=np.empty(entries * (INNER_LEVEL + 1)),
         **dict(zip(("slope", "term", "following"), np.zeros((3, count)), strict=True)),
-    )
-    newton = Newton(
-        jacobian=np.empty(count * count),
-        factors=np.zeros(count * count),
-        pivots=np.zeros(count, np.int64),
-        base=np.zeros(count),
-        correction=np.zeros(count),
-        jacobian_time=-math.inf,
     )
     return Solver(
         tolerance=tolerance,
@@ -68,13 +75,17 @@ def make_solver(
         event_step=math.inf,
         **dict(zip(("states", "trial", "errors", "step_end"), np.zeros((4, count)), strict=True)),
         slopes=np.zeros(count * max(method.stages for method in methods)),
-        sizes=[each * (DEFAULT_NOMINAL_SHARE if each == 1 else DECLARED_NOMINAL_SHARE) for each in nominals],
+        sizes=[smallest_size(each) for each in nominals],
         indicators=np.zeros(indicators),
         trial_indicators=np.zeros(indicators),
-        newton=newton,
-        ladder=ladder,
+        newton=make_newton(count),
+        phi=phi,
         methods=methods,
         method=methods[1],
         incumbent=methods[1],
+        time=start,
         window_start=start,
+        forcing_step=math.inf,
+        last_event_time=-math.inf,
+        last_event_gap=math.inf,
     )

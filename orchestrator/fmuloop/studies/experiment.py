@@ -17,22 +17,11 @@ from fmuloop.metrics.declared import check_names
 from fmuloop.results.result import Result, Results, RunFailedError, RunInterrupted
 from fmuloop.results.summary import Summary
 from fmuloop.simulation.components.plants import level_names
-from fmuloop.simulation.master.layout import Stage
+from fmuloop.studies.live import LiveRun
 from fmuloop.studies.runner.case import DEFAULT_RUN, Case, chosen, refuse_stray_signals, with_fidelity
-from fmuloop.studies.runner.execution import Execution
 from fmuloop.studies.runner.runner import Runner
 from fmuloop.studies.runner.settings import CompareOptions, Names, Overrides, RunOptions, Settings
 from fmuloop.studies.runs import run_cases
-
-
-class LiveRun(Execution):
-    """A run that you drive: `advance`, `read`, `write`, and then `result`."""
-
-    def result(self) -> Result:
-        """The rows so far; the metrics too, once it has finished."""
-        if self.failure:
-            return Result.of(self.outcome("failed", self.failure))
-        return Result.of(self.outcome("ok" if self._system.stage == Stage.FINISHED else "interrupted"))
 
 
 class Experiment:

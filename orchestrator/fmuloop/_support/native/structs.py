@@ -2,7 +2,7 @@
 
 from array import array
 from struct import pack_into, unpack_from
-from typing import Any, ClassVar, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, ClassVar, Self, TypeVar, get_args, get_origin, get_type_hints
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,11 +12,16 @@ Ints = NDArray[np.int64]
 
 WORD = 8
 
+_T = TypeVar("_T")
+Stateless = Annotated[_T, "stateless"]
+"""Marks a pointer or a sequence whose target is constant, or is not part of the state for another reason."""
+
 
 class Member:
     """An integer or a Boolean field, and the base of the other kinds."""
 
     is_sequence = False
+    leads_to_state = False
 
     def __init__(self, word: int, item: type) -> None:
         self.word, self.item = word, item
@@ -72,6 +77,7 @@ class Struct:
 
     def __init_subclass__(cls) -> None:
         cls.members, words = {}, 0
+        marked = get_type_hints(cls, include_extras=True)
         for name, hint in get_type_hints(cls).items():
             if get_origin(hint) is ClassVar:
                 continue
@@ -80,6 +86,7 @@ class Struct:
                 hint, _Pointer if item is hint else _Sequence
             )
             cls.members[name] = member = kind(words, item)
+            member.leads_to_state = isinstance(member, _Pointer) and get_origin(marked[name]) is not Annotated
             setattr(cls, name, member)
             words += 1 + member.is_sequence
         cls._zeros = bytes(WORD * words)
@@ -92,5 +99,41 @@ class Struct:
         for name, value in values.items():
             members[name].__set__(self, value)
 
+    def copy(self) -> Self:
+        """It points to the same things."""
+        twin = type(self)()
+        memoryview(twin.words)[:], twin.referents = memoryview(self.words), dict(self.referents)
+        return twin
+
     def address_of(self, name: str) -> int:
         return self.pointer + WORD * self.members[name].word
+
+
+class StateMemory:
+    """The memory of a struct and of all that it points to, other than through `Stateless` members.
+
+    Pointers are copied as they are, so none of them may be set from Python once this has been made.
+    """
+
+    def __init__(self, root: Struct) -> None:
+        found: dict[int, Any] = {}
+        waiting: list[Any] = [root]
+        while waiting:
+            item = waiting.pop()
+            if isinstance(item, list):
+                waiting += item
+            elif item is not None and id(item) not in found:
+                found[id(item)] = item
+                if isinstance(item, Struct):
+                    leading = (each for each in item.members.values() if each.leads_to_state)
+                    waiting += [item.referents.get(each.word) for each in leading]
+        buffers = (each.words if isinstance(each, Struct) else each for each in found.values())
+        self._areas = [memoryview(each).cast("B") for each in buffers if len(each)]
+        self.size = sum(map(len, self._areas))
+
+    def copy(self) -> list[bytes]:
+        return [area.tobytes() for area in self._areas]
+
+    def load(self, copy: list[bytes]) -> None:
+        for area, content in zip(self._areas, copy, strict=True):
+            area[:] = content

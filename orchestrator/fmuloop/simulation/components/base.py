@@ -27,6 +27,11 @@ class Port:
     needs_source: bool = False
     takes_source: bool = False
 
+    @property
+    def is_watched(self) -> bool:
+        """Whether the run stops as soon as it is not finite."""
+        return self.role == "output" and self.dtype.kind == "f"
+
 
 class Component:
     name: str
@@ -40,17 +45,12 @@ class Component:
     def bind(self, connected: Collection[str], wanted: Collection[str]) -> None:
         """Give an address to every input and output, and to the other ports that are wanted."""
 
-    def cell(self, port: str) -> Cell:
-        return Cell(address=self.addresses[port], number=NUMBERS[self.ports[port].dtype])
+    def cell(self, port: str, addresses: Mapping[str, int] | None = None) -> Cell:
+        return Cell(address=(addresses or self.addresses)[port], number=NUMBERS[self.ports[port].dtype])
 
     def stored(self, port: str) -> Any:
         """A bound port as a ctypes number, whose `value` can be read and written."""
         return _ctypes_type(self.ports[port].dtype).from_address(self.addresses[port])
-
-    def watched(self) -> list[Cell]:
-        """The outputs that must stay finite."""
-        ports = self.ports.items()
-        return [self.cell(name) for name, port in ports if port.role == "output" and port.dtype.kind == "f"]
 
 
 class Terminal(NamedTuple):

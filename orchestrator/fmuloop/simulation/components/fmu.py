@@ -1,7 +1,8 @@
 """An FMU in a system, as a plant or as a controller."""
 
 import math
-from collections.abc import Collection
+import weakref
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +12,13 @@ from fmuloop.fmi.instance import FmuInstance
 from fmuloop.fmi.variables import Variable
 from fmuloop.simulation.components.base import FLOAT, Component, Kind, Port, make_link
 from fmuloop.simulation.components.fmu_ports import resolve_parameters, start_values
-from fmuloop.simulation.components.fmu_structs import Buffers, functions_of, indicator_count, state_names
+from fmuloop.simulation.components.fmu_structs import (
+    Buffers,
+    functions_of,
+    indicator_count,
+    required_address,
+    state_names,
+)
 from fmuloop.simulation.components.plants import MODULATOR_KEYS, FmuChoice, Pwm
 from fmuloop.simulation.master.layout import (
     NUMBERS,
@@ -19,12 +26,10 @@ from fmuloop.simulation.master.layout import (
     Cell,
     Fmu,
     Leg,
-    Link,
     Monitor,
     NumberType,
-    Reading,
+    Transfer,
 )
-from fmuloop.simulation.solvers import longest_blind_step, make_solver
 from fmuloop.simulation.timebase import Timebase
 
 IDLE_DUTY = 0.5
@@ -43,7 +48,11 @@ class FmuComponent(Component):
             MODULATOR_KEYS if choice.is_library or choice.pwm else (),
         )
         self.ports = self.layout.ports
-        self.max_step = math.inf
+        self.max_step: float | None = None
+        self.asks_for_sampling = kind == "controller"
+        """False for a plant that has a `sample_time` only because its FMU takes fixed steps."""
+        self.modulator: CarrierModulator | None = None
+        self.before_closing: list[weakref.finalize[Any, Any]] = []
         self.legs: dict[str, Leg] = {}
         self.gates: dict[str, tuple[Leg, str]] = {}
         if choice.pwm:
@@ -130,55 +139,90 @@ class FmuComponent(Component):
     def initial(self, variable: Variable) -> list[Any]:
         return self.values.get(variable) or start_values(variable, self.layout)
 
-    def load(self, index: int, monitor: Monitor, timebase: Timebase, tolerance: float, base: float) -> None:
-        """Load the binary and build the master's view of it. `base` is the experiment's sample time."""
+    @property
+    def is_integrated(self) -> bool:
+        """Whether the master integrates it together with the plants that it is connected to."""
+        return self.interface == "model_exchange" and not self.sample_time
+
+    def nominal(self, port: str) -> float:
+        variable = self.layout.variables.get(port)
+        return abs((variable and variable.nominal) or 1.0)
+
+    def load(self, index: int, monitor: Monitor, timebase: Timebase) -> None:
+        """Load the binary and build the master's view of it, which still lacks a solver."""
         instance = self.instance = FmuInstance(self.model, self.interface, self.name, monitor)
-        functions, indicators = functions_of(instance), indicator_count(instance, self.layout)
-        max_step = self.max_step
-        if max_step == math.inf and (
-            indicators or (self.model.quirks.may_hide_history and functions.completed_step)
-        ):
-            max_step = longest_blind_step(timebase.time(timebase.stop_tick) - timebase.start, tolerance)
-        solver = make_solver(
-            [abs(self.layout.variables[name].nominal or 1.0) for name in state_names(instance, self.layout)],
-            indicators,
-            tolerance=tolerance,
-            max_step=max_step,
-            start=timebase.start,
-            sample_time=self.sample_time or base,
-            ignores_time=self.choice.is_library,
-        )
+        self._first_library = instance.fmi.dll
+        self._function_names: dict[Transfer, str] = {}
+        self.state_names = state_names(instance, self.layout)
+        self.indicator_count = indicator_count(instance, self.layout)
         self.struct = Fmu(
             monitor=monitor,
             index=index,
-            functions=functions,
+            functions=functions_of(instance),
             is_fmi3=self.model.is_fmi3,
             survives_errors=self.model.quirks.survives_errors,
             sums_its_time=self.model.quirks.sums_its_time,
             replies=[0] * 4,
-            time=timebase.start,
             period=timebase.ticks(self.sample_time) if self.sample_time else 0,
-            continuous_inputs=self._continuous.transfers(instance, "Set"),
-            discrete_inputs=self._discrete.transfers(instance, "Set"),
+            continuous_inputs=self._transfers(self._continuous, "Set"),
+            idle_inputs=self._transfers(self._held, "Set"),
+            discrete_inputs=self._transfers(self._discrete, "Set"),
             discrete_values=self._discrete.words,
-            outputs=self._outputs.transfers(instance, "Get"),
-            reacts_to_inputs=self._reacts_to_inputs(has_indicators=len(solver.indicators) > 0),
+            discrete_values_sent=self._discrete.words.copy(),
+            other_inputs=self._held_discrete.words,
+            outputs=self._transfers(self._outputs, "Get"),
+            reacts_to_inputs=self.kind == "controller" or self._reacts_to(self.connected),
             next_event_time=math.inf,
-            last_event_time=-math.inf,
-            last_event_gap=math.inf,
-            solver=solver,
         )
         if pwm := self.choice.pwm:
-            self.struct.is_modulated = True
-            self.struct.modulator = self._modulator(pwm, timebase.start)
+            self.modulator = self._modulator(pwm, timebase.start)
 
-    def _reacts_to_inputs(self, *, has_indicators: bool) -> bool:
-        if self.kind == "controller" or (self.connected and (has_indicators or len(self._discrete.words))):
-            return True
+    def reload(self, simulation: object) -> None:
+        """After `close`, and with the master's state as it was after `load`: a fresh instance."""
+        self.instance = FmuInstance(self.model, self.interface, self.name, simulation)
+        self.struct.functions.words[:] = functions_of(self.instance).words
+        if self.instance.fmi.dll is not self._first_library:
+            for transfer, name in self._function_names.items():
+                transfer.function = required_address(self.instance, name)
+
+    def close(self) -> None:
+        while self.before_closing and not self.instance.is_broken:
+            self.before_closing.pop()()
+        for each in self.before_closing:
+            each.detach()
+        self.instance.close()
+
+    def _transfers(self, buffers: Buffers, verb: str) -> list[Transfer]:
+        transfers = buffers.transfers(verb)
+        for transfer, name in transfers.items():
+            transfer.function = required_address(self.instance, name)
+        self._function_names |= transfers
+        return list(transfers)
+
+    @property
+    def has_input_events(self) -> bool:
+        return bool(self.indicator_count or len(self._discrete.words))
+
+    @property
+    def needs_short_steps(self) -> bool:
+        """Whether it may do something that error control cannot see: a short event, or a delay."""
+        has_history = self.model.quirks.may_hide_history and self.struct.functions.completed_step
+        return bool(self.indicator_count or has_history)
+
+    def _reacts_to(self, inputs: Collection[str]) -> bool:
         sources = (self.depends_on(name) for name in self.read_ports)
-        return bool(self.connected) and any(
-            each is None or not each.isdisjoint(self.connected) for each in sources
+        return bool(inputs) and (
+            self.has_input_events or any(each is None or not each.isdisjoint(inputs) for each in sources)
         )
+
+    def place_among_states(self, port: str) -> int | None:
+        variable = self.layout.variables[port]
+        if variable.dimensions:
+            return self.state_names.index(port) if port in self.state_names else None
+        # Variables with the same reference are aliases.
+        reference = (self.model.state_behind(variable.name) or variable).reference
+        references = [self.layout.variables[name].reference for name in self.state_names]
+        return references.index(reference) if variable.is_float and reference in references else None
 
     def _modulator(self, pwm: Pwm, start: float) -> CarrierModulator:
         links = [
@@ -204,25 +248,25 @@ class FmuComponent(Component):
 
     def exit_initialisation(self) -> None:
         self.instance.exit_initialisation()
-        self.struct.discrete_values_sent = self._discrete.words.copy()
+        self.struct.discrete_values_sent[:] = self._discrete.words
         self.struct.in_event_mode = self.struct.event_is_pending = self.instance.has_event_mode
 
     def input_state(self) -> bytes:
         return self._continuous.words.tobytes() + self._discrete.words.tobytes()
 
-    def reading(self, links: list[Link]) -> Reading:
-        return Reading(fmu=self.struct, outputs=self.struct.outputs, watched=self.watched(), links=links)
-
-    def spare_buffers(self) -> Buffers:
-        """Somewhere to read the outputs again without changing what is recorded."""
-        return Buffers(self._read, self.layout)
+    def own_buffer(self, ports: Iterable[str]) -> tuple[list[Transfer], Mapping[str, int]]:
+        """Somewhere to read some outputs without changing what is recorded."""
+        buffers = Buffers((self.layout.variables[port] for port in ports), self.layout)
+        return self._transfers(buffers, "Get"), buffers.addresses
 
     def read(self, port: str) -> Any:
         if port in self.addresses:
             return self.stored(port).value
         variable = self.layout.variables[port]
         if self.interface == "model_exchange" and not self.struct.terminated:
-            self.instance.fmi.setTime(self.struct.time)  # or OpenModelica's algebraic variables may be stale
+            self.instance.fmi.setTime(
+                self.struct.solver.time
+            )  # or OpenModelica's algebraic variables may be stale
         values = self.instance.get(variable, self.layout.shapes[variable])
         return self.ports[port].dtype.type(values[self.layout.elements[variable].index(port)]).item()
 
@@ -233,12 +277,8 @@ class FmuComponent(Component):
         variable = self.layout.variables[port]
         if (variable.causality, variable.variability) != ("input", "continuous") or port in self.gates:
             return None
-        if port in self._held.addresses and self._held.addresses.keys().isdisjoint(self.connected):
-            self.struct.continuous_inputs += self._held.transfers(self.instance, "Set")
-        self.connected = [*self.connected, port]
-        self.struct.reacts_to_inputs = self._reacts_to_inputs(
-            has_indicators=len(self.struct.solver.indicators) > 0
-        )
+        self.struct.sends_idle_inputs = True
+        self.struct.reacts_to_inputs |= self._reacts_to([port])
         return variable.minimum, variable.maximum
 
     def write(self, port: str, value: Any) -> None:
@@ -254,7 +294,7 @@ class FmuComponent(Component):
         number = values[self.layout.elements[variable].index(port)] = variable.checked(value)[0]
         if port in self.addresses:
             self.stored(port).value = number
-        is_smooth = variable.variability == "continuous" and not len(self.struct.solver.indicators)
+        is_smooth = variable.variability == "continuous" and not self.indicator_count
         if self.instance.has_event_mode and not is_smooth and not self.struct.in_event_mode:
             self.instance.fmi.enterEventMode()
             self.struct.in_event_mode = self.struct.event_is_pending = True

@@ -1,11 +1,11 @@
 """Filling in the master's structures for one FMU."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 
 from fmuloop._support.errors import InputError
+from fmuloop._support.native.structs import Ints
 from fmuloop.fmi.instance import FmuInstance
 from fmuloop.fmi.variables import Variable
 from fmuloop.simulation.components.fmu_ports import PortLayout
@@ -25,34 +25,29 @@ class Buffers:
         }
         self.words = np.zeros(sum(map(len, names.values())), np.int64)
         self.addresses: dict[str, int] = {}
-        self._spans: dict[str, tuple[int, int]] = {}
-        self._references: list[Any] = []
-        first = self.words.ctypes.data
+        self._values: dict[str, Ints] = {}
+        first = 0
         for accessor, group in self._groups.items():
-            width = np.dtype(group[0].dtype).itemsize
-            self.addresses |= {name: first + width * place for place, name in enumerate(names[accessor])}
-            self._spans[accessor] = (first, len(names[accessor]))
-            first += self.words.itemsize * len(names[accessor])
+            values = self.words[first : (first := first + len(names[accessor]))]
+            start, width = values.ctypes.data, np.dtype(group[0].dtype).itemsize
+            self.addresses |= {name: start + width * place for place, name in enumerate(names[accessor])}
+            self._values[accessor] = values
 
-    def transfers(self, instance: FmuInstance, verb: str) -> list[Transfer]:
-        transfers = []
+    def transfers(self, verb: str) -> dict[Transfer, str]:
+        """Each with the name of its function, whose address is still to be filled in."""
+        transfers = {}
         for accessor, group in self._groups.items():
-            references = np.array([variable.reference for variable in group], np.uint32)
-            self._references.append(references)
-            values, value_count = self._spans[accessor]
-            transfers.append(
-                Transfer(
-                    function=_required(instance, verb + accessor),
-                    references=references.ctypes.data,
-                    reference_count=len(group),
-                    values=values,
-                    value_count=value_count,
-                )
+            references = np.zeros(len(group), np.int64)
+            references.view(np.uint32)[: len(group)] = [variable.reference for variable in group]
+            values = self._values[accessor]
+            transfer = Transfer(
+                references=references, reference_count=len(group), values=values, value_count=len(values)
             )
+            transfers[transfer] = verb + accessor
         return transfers
 
 
-def _required(instance: FmuInstance, fmi2_name: str, fmi3_name: str | None = None) -> int:
+def required_address(instance: FmuInstance, fmi2_name: str, fmi3_name: str | None = None) -> int:
     if address := instance.address(fmi2_name, fmi3_name):
         return address
     raise InputError(f"its binary lacks the FMI function {fmi2_name}. Export it again.")
@@ -61,23 +56,27 @@ def _required(instance: FmuInstance, fmi2_name: str, fmi3_name: str | None = Non
 def functions_of(instance: FmuInstance) -> Functions:
     functions = Functions()
     if instance.has_event_mode:
-        functions.enter_event_mode = _required(instance, "EnterEventMode")
-        functions.update_discrete_states = _required(instance, "NewDiscreteStates", "UpdateDiscreteStates")
+        functions.enter_event_mode = required_address(instance, "EnterEventMode")
+        functions.update_discrete_states = required_address(
+            instance, "NewDiscreteStates", "UpdateDiscreteStates"
+        )
     if instance.interface == "co_simulation":
-        functions.do_step = _required(instance, "DoStep")
-        functions.leave_event_mode = _required(instance, "EnterStepMode") if instance.has_event_mode else 0
+        functions.do_step = required_address(instance, "DoStep")
+        functions.leave_event_mode = (
+            required_address(instance, "EnterStepMode") if instance.has_event_mode else 0
+        )
         functions.get_boolean_status = instance.address("GetBooleanStatus")
         functions.get_real_status = instance.address("GetRealStatus")
         return functions
-    functions.leave_event_mode = _required(instance, "EnterContinuousTimeMode")
-    functions.set_time = _required(instance, "SetTime")
-    functions.set_states = _required(instance, "SetContinuousStates")
-    functions.get_states = _required(instance, "GetContinuousStates")
-    functions.get_derivatives = _required(instance, "GetDerivatives", "GetContinuousStateDerivatives")
-    functions.get_indicators = _required(instance, "GetEventIndicators")
+    functions.leave_event_mode = required_address(instance, "EnterContinuousTimeMode")
+    functions.set_time = required_address(instance, "SetTime")
+    functions.set_states = required_address(instance, "SetContinuousStates")
+    functions.get_states = required_address(instance, "GetContinuousStates")
+    functions.get_derivatives = required_address(instance, "GetDerivatives", "GetContinuousStateDerivatives")
+    functions.get_indicators = required_address(instance, "GetEventIndicators")
     declared = instance.model.description.modelExchange
     if declared is None or declared.needsCompletedIntegratorStep:
-        functions.completed_step = _required(instance, "CompletedIntegratorStep")
+        functions.completed_step = required_address(instance, "CompletedIntegratorStep")
     return functions
 
 

@@ -7,17 +7,20 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fmuloop._support.errors import InputError, located
 from fmuloop._support.files import digest
 from fmuloop.description.base import Quantity
 from fmuloop.description.signals import Chirp, Noise, SignalTerm, Sine
 from fmuloop.description.units import conversion, convert, convert_difference, to_si
-from fmuloop.simulation.components.base import Component, Port
+from fmuloop.simulation.components.base import Component, Port, Terminal
+from fmuloop.simulation.components.fmu import FmuComponent
 from fmuloop.simulation.master.layout import Shape, Signal, Term
-from fmuloop.simulation.timebase import positive_time
+from fmuloop.simulation.timebase import positive_time, refuse_endless
 
 MAX_EVENTS_LISTED = 50
+MIN_FIXED_STEPS_PER_PERIOD = 20
 
 
 class Span(NamedTuple):
@@ -25,6 +28,7 @@ class Span(NamedTuple):
     stop: float
     sample_time: float
     shortest_sample_time: float
+    """Zero for a term that nothing samples."""
 
 
 class SignalComponent(Component):
@@ -38,25 +42,46 @@ class SignalComponent(Component):
         self.carries_unit = False
         self._written_to_si = 1.0  # beyond what its own unit takes: 1/2π where hertz became rad/s
         self.jumps: list[float] = []
+        self.continuous_targets: list[Terminal] = []
 
     @property
     def unit(self) -> str:
         return self.ports[""].unit
 
-    def build(self, unit: str, directory: Path, span: Span) -> None:
+    @property
+    def all_terms(self) -> list[Term]:
+        return [*self.struct.held_terms, *self.struct.continuous_terms]
+
+    def build(self, targets: Sequence[Terminal], directory: Path, span: Span) -> None:
+        unit = next(filter(None, (each.port.unit for each in targets)), "")
         self.ports = {"": Port("signal", unit=unit)}
-        terms = []
+        followers = [
+            each
+            for each in targets
+            if isinstance(each.component, FmuComponent) and not each.component.asks_for_sampling
+        ]
+        held: list[Term] = []
+        continuous: list[Term] = []
         for position, term in enumerate(self.terms):
             if term.value is not None:
                 self.struct.constant += self._amount(term.value, term)
-            elif wave := term.sine or term.chirp or term.noise:
+                continue
+            is_held = term.hold or not followers
+            is_sampled = is_held or len(followers) < len(targets)
+            own_span = span if is_sampled else span._replace(shortest_sample_time=0.0)
+            if wave := term.sine or term.chirp or term.noise:
                 self.struct.constant += self._amount(wave.offset, term, is_difference=not wave.offset)
-                terms.append(self._wave(wave, term, span, position))
-            elif term.file:
-                terms.append(self._file(directory / term.file, term))
+                built = self._wave(wave, term, own_span, position)
             else:
-                terms.append(self._table(term, span))
-        self.struct.terms = terms
+                built = self._file(directory / term.file, term) if term.file else self._table(term, own_span)
+                built.amplitude = float(np.ptp(built.values))
+            built.next_edge = -math.inf
+            (held if is_held else continuous).append(built)
+        self.struct.held_terms, self.struct.continuous_terms = held, continuous
+        self.continuous_targets = followers if continuous else []
+        for plant in dict.fromkeys(each.component for each in self.continuous_targets):
+            if plant.sample_time:
+                _require_slow(continuous, plant, span)
 
     def conversion_to(self, unit: str) -> tuple[float, float]:
         if not self.carries_unit:
@@ -68,13 +93,13 @@ class SignalComponent(Component):
 
     def takes_whole_values(self) -> bool:
         steps_are_whole = (
-            term.shape == Shape.HELD_TABLE and not np.any(term.values % 1) for term in self.struct.terms
+            term.shape == Shape.HELD_TABLE and not np.any(term.values % 1) for term in self.all_terms
         )
         return self.struct.constant % 1 == 0 and all(steps_are_whole)
 
     def extremes(self, start: float, stop: float) -> list[float]:
         """Its lowest and highest values during the run, where it is one table or a constant."""
-        constant, terms = self.struct.constant, self.struct.terms
+        constant, terms = self.struct.constant, self.all_terms
         if len(terms) != 1 or terms[0].shape > Shape.LINEAR_TABLE:
             return [] if terms else [constant]
         times, values = terms[0].times, terms[0].values
@@ -86,7 +111,7 @@ class SignalComponent(Component):
         return [constant + float(reached.min()), constant + float(reached.max())]
 
     def write(self, port: str, value: Quantity) -> None:
-        self.struct.constant, self.struct.terms = convert(value, self.unit), []
+        self.struct.constant, self.struct.is_overridden = convert(value, self.unit), True
 
     def _amount(self, value: Quantity, term: SignalTerm, *, is_difference: bool = False) -> float:
         if term.unit and not isinstance(value, str):
@@ -108,12 +133,11 @@ class SignalComponent(Component):
             )
         if term.ramp:
             return Term(shape=Shape.LINEAR_TABLE, times=times, values=values)
-        instants = np.ceil((np.array(times) - span.start) / span.shortest_sample_time - 1e-6)
-        if len(
-            unseen := np.flatnonzero((np.diff(instants) == 0) & (np.diff(times) > 0) & (instants[1:] > 0))
+        if span.shortest_sample_time and (
+            unseen := _unseen_steps(times, span.start, span.shortest_sample_time)
         ):
             logging.getLogger("fmuloop").warning(
-                f"signals.{self.name}: the step at {times[unseen[0]]:g} s never acts, as another comes "
+                f"signals.{self.name}: the step at {unseen[0]:g} s is never sampled, as another comes "
                 "before the next sample. Shorten sample_time to see it."
             )
         times, values = [-math.inf, *times], [0.0, *values]
@@ -162,10 +186,49 @@ class SignalComponent(Component):
         return built
 
 
+def _unseen_steps(times: ArrayLike, start: float, sample_time: float) -> list[float]:
+    times = np.asarray(times)
+    instants = np.ceil((times - start) / sample_time - 1e-6)
+    return list(times[:-1][(np.diff(instants) == 0) & (np.diff(times) > 0) & (instants[1:] > 0)])
+
+
+def _swings_within_a_step(table: Term, span: Span, step: float) -> bool:
+    """By half of its range, and back."""
+    rows = np.flatnonzero((span.start <= table.times) & (table.times <= span.stop))
+    changes = np.diff(table.values, prepend=table.values[0])[rows]
+    _, steps = np.unique(np.floor((table.times[rows] - span.start) / step + 1e-6), return_inverse=True)
+    rises, falls = (np.bincount(steps, np.maximum(sign * changes, 0)) for sign in (1, -1))
+    return bool(np.any(np.minimum(rises, falls) > table.amplitude / 2))
+
+
+def _require_slow(terms: Sequence[Term], plant: Component, span: Span) -> None:
+    """For an FMU that takes only fixed steps, and so cannot be given its inputs more often."""
+    assert plant.sample_time
+    for term in terms:
+        if term.shape == Shape.CHIRP:
+            sweep = term.sweep_rate * (min(term.stop, span.stop) - term.start)
+            last = term.frequency * math.exp(sweep) if term.logarithmic else term.frequency + sweep
+            is_too_fast = (
+                max(term.frequency, last) * plant.sample_time * MIN_FIXED_STEPS_PER_PERIOD > 1.000001
+            )
+        elif term.shape == Shape.NOISE:
+            is_too_fast = term.frequency * plant.sample_time > 1.000001
+        else:
+            is_too_fast = _swings_within_a_step(term, span, plant.sample_time)
+        if is_too_fast:
+            raise InputError(
+                f"it changes too fast for {plant.name}, whose FMU takes only fixed steps, here of "
+                f"{plant.sample_time:g} s. Shorten sample_time, or set hold = true to sample the signal."
+            )
+
+
 def _frequency(key: str, value: Quantity, span: Span) -> float:
     with located(key):
         hertz = convert(value, "Hz")
-        if not 0 <= hertz <= 0.5000001 / span.shortest_sample_time:
+        if hertz < 0:
+            raise InputError(f"{hertz:g} Hz is negative. Give a phase of 180 degrees instead.")
+        refuse_endless(span.stop - span.start, {"its period": 1 / hertz} if hertz else {})
+        if hertz * span.shortest_sample_time > 0.5000001:
             raise InputError(
                 f"{hertz:g} Hz is outside 0 to {0.5 / span.shortest_sample_time:g} Hz, all that samples "
                 f"{span.shortest_sample_time:g} s apart can carry. Lower it, or shorten sample_time."

@@ -7,6 +7,7 @@ import numpy as np
 
 from fmuloop._support.native.intrinsics import call, peek, poke
 from fmuloop._support.native.kernels import inlined, kernel
+from fmuloop._support.native.structs import Floats
 from fmuloop.simulation.master.layout import Cell, Fault, Link, Monitor, NumberType
 
 STEPS_BETWEEN_POLLS = 64
@@ -72,6 +73,20 @@ def load(cell: Cell) -> float:
     if cell.number == NumberType.FLOAT64:
         return float(peek(cell.address, np.float64))
     return float(_load_other(cell.address, cell.number))
+
+
+@kernel
+def store(cell: Cell, value: float) -> None:
+    if cell.number == NumberType.FLOAT64:
+        poke(cell.address, value)
+    else:
+        _store_other(cell.address, cell.number, value)
+
+
+@inlined
+def copy_values(source: Floats, target: Floats) -> None:
+    for index in range(len(target)):
+        target[index] = source[index]
 
 
 @inlined

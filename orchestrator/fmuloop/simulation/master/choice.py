@@ -25,7 +25,7 @@ def _replace(solver: Solver, loser: Method, winner: Method) -> None:
 
 
 @kernel
-def give_way(solver: Solver, time: float) -> None:
+def fall_back(solver: Solver, time: float) -> None:
     """The exponential step cannot go on, so the method that it took over from does."""
     _replace(solver, solver.method, solver.fallback)
     _open_window(solver, time)

@@ -12,8 +12,8 @@ import numpy as np
 
 from fmuloop._support.native.kernels import inlined, kernel
 from fmuloop._support.native.structs import Floats
-from fmuloop.simulation.master.fmi import evaluate
-from fmuloop.simulation.master.layout import INNER_RUNG, Fmu, PhiCache, Solver
+from fmuloop.simulation.master.equations import evaluate
+from fmuloop.simulation.master.layout import INNER_LEVEL, PhiCache, Solver, Subsystem
 from fmuloop.simulation.master.newton import update_jacobian
 
 # Nothing corrects this step's error, and it adds up, so only a truly linear plant may pass.
@@ -24,32 +24,32 @@ INNER_POINT = (3 - math.sqrt(5)) / 2  # no periodic forcing has a period that fi
 
 
 @inlined
-def _add_jacobian_times(ladder: PhiCache, gain: float, vector: Floats, total: Floats) -> None:
-    rows, columns, entries = ladder.rows, ladder.columns, ladder.entries
-    for entry in range(ladder.entry_count):
+def _add_jacobian_times(phi: PhiCache, gain: float, vector: Floats, total: Floats) -> None:
+    rows, columns, entries = phi.rows, phi.columns, phi.entries
+    for entry in range(phi.entry_count):
         total[np.uint64(rows[entry])] += gain * entries[entry] * vector[np.uint64(columns[entry])]
 
 
 @inlined
-def _rung_times(ladder: PhiCache, rung: int, vector: Floats, product: Floats) -> None:
-    count = len(ladder.slope)
+def _level_times(phi: PhiCache, level: int, vector: Floats, product: Floats) -> None:
+    count = len(phi.slope)
     for row in range(count):
         product[row] = 0.0
     for column in range(count):
         factor = vector[column]
         if factor != 0:
-            matrix = ladder.rungs[(rung * count + column) * count :]
+            matrix = phi.levels[(level * count + column) * count :]
             for row in range(count):
                 product[row] += matrix[row] * factor
 
 
 @kernel
 def _add_series(solver: Solver, step: float, accuracy: float, change: Floats) -> None:
-    """Add Φ(step) times `ladder.slope`, for a short step, up to an error of `accuracy` in each size."""
-    ladder, sizes = solver.ladder, solver.sizes
-    term, following = ladder.term, ladder.following
+    """Add Φ(step) times `phi.slope`, for a short step, up to an error of `accuracy` in each size."""
+    phi, sizes = solver.phi, solver.sizes
+    term, following = phi.term, phi.following
     for index in range(len(term)):
-        term[index] = step * ladder.slope[index]
+        term[index] = step * phi.slope[index]
     for order in range(2, MAX_TERMS):
         matters = False
         for index in range(len(term)):
@@ -58,23 +58,23 @@ def _add_series(solver: Solver, step: float, accuracy: float, change: Floats) ->
             following[index] = 0.0
         if not matters:
             break
-        _add_jacobian_times(ladder, step / order, term, following)
+        _add_jacobian_times(phi, step / order, term, following)
         term, following = following, term
 
 
 @kernel
 def _gather_jacobian(solver: Solver) -> float:
     """Keep the entries that are not zero, and return a bound on the fastest mode."""
-    ladder, count = solver.ladder, len(solver.states)
-    ladder.entry_count, plain_norm, scaled_norm = 0, 0.0, 0.0
+    phi, count = solver.phi, len(solver.states)
+    phi.entry_count, plain_norm, scaled_norm = 0, 0.0, 0.0
     for row in range(count):
         plain = scaled = 0.0
         for column in range(count):
             entry = solver.newton.jacobian[row * count + column]
             if entry != 0:
-                place = ladder.entry_count
-                ladder.rows[place], ladder.columns[place], ladder.entries[place] = row, column, entry
-                ladder.entry_count += 1
+                place = phi.entry_count
+                phi.rows[place], phi.columns[place], phi.entries[place] = row, column, entry
+                phi.entry_count += 1
                 plain += abs(entry)
                 scaled += abs(entry) * solver.sizes[column] / solver.sizes[row]
         plain_norm, scaled_norm = max(plain_norm, plain), max(scaled_norm, scaled)
@@ -82,65 +82,65 @@ def _gather_jacobian(solver: Solver) -> float:
 
 
 @kernel
-def _build_ladder(fmu: Fmu) -> None:
-    solver, ladder, count = fmu.solver, fmu.solver.ladder, len(fmu.solver.states)
-    update_jacobian(fmu)
-    fastest, step = _gather_jacobian(solver), ladder.longest_step
-    ladder.height, ladder.built_at, ladder.has_inner_rung = 1, fmu.time, False
-    while fastest * step > SERIES_REACH and ladder.height < INNER_RUNG:
-        ladder.height += 1
+def _build_levels(system: Subsystem) -> None:
+    solver, phi, count = system.solver, system.solver.phi, len(system.solver.states)
+    update_jacobian(system)
+    fastest, step = _gather_jacobian(solver), phi.longest_step
+    phi.level_count, phi.built_at, phi.has_inner_level = 1, solver.time, False
+    while fastest * step > SERIES_REACH and phi.level_count < INNER_LEVEL:
+        phi.level_count += 1
         step /= 2
     for column in range(count):
-        target = ladder.rungs[((ladder.height - 1) * count + column) * count :]
+        target = phi.levels[((phi.level_count - 1) * count + column) * count :]
         for row in range(count):
-            target[row], ladder.slope[row] = 0.0, 1.0 if row == column else 0.0
+            target[row], phi.slope[row] = 0.0, 1.0 if row == column else 0.0
         _add_series(solver, step, 0.0, target)
-    for rung in range(ladder.height - 1, 0, -1):
-        # Φ(2h) = 2 Φ(h) + Φ(h) A Φ(h). In any other order, rounding grows with the stiffness at every rung.
+    for level in range(phi.level_count - 1, 0, -1):
+        # Φ(2h) = 2 Φ(h) + Φ(h) A Φ(h). In any other order, rounding grows with the stiffness at every level.
         for column in range(count):
-            source = ladder.rungs[(rung * count + column) * count :]
-            target = ladder.rungs[((rung - 1) * count + column) * count :]
+            source = phi.levels[(level * count + column) * count :]
+            target = phi.levels[((level - 1) * count + column) * count :]
             for row in range(count):
-                ladder.term[row] = 2.0 if row == column else 0.0
-            _add_jacobian_times(ladder, 1.0, source, ladder.term)
-            _rung_times(ladder, rung, ladder.term, target)
+                phi.term[row] = 2.0 if row == column else 0.0
+            _add_jacobian_times(phi, 1.0, source, phi.term)
+            _level_times(phi, level, phi.term, target)
 
 
 @inlined
-def _climb(ladder: PhiCache, rung: int, change: Floats) -> None:
-    _rung_times(ladder, rung, ladder.slope, ladder.term)
+def _advance_by_level(phi: PhiCache, level: int, change: Floats) -> None:
+    _level_times(phi, level, phi.slope, phi.term)
     for index in range(len(change)):
-        change[index] += ladder.term[index]
-    _add_jacobian_times(ladder, 1.0, ladder.term, ladder.slope)
+        change[index] += phi.term[index]
+    _add_jacobian_times(phi, 1.0, phi.term, phi.slope)
 
 
 @kernel
-def _respond(solver: Solver, step: float, slope: Floats, accuracy: float, change: Floats) -> None:
+def _multiply_by_phi(solver: Solver, step: float, slope: Floats, accuracy: float, change: Floats) -> None:
     """change = Φ(step) slope."""
-    ladder = solver.ladder
+    phi = solver.phi
     for index in range(len(change)):
-        change[index], ladder.slope[index] = 0.0, slope[index]
-    length = ladder.longest_step
-    if ladder.has_inner_rung and abs(step - INNER_POINT * length) < 1e-6 * length:
-        _climb(ladder, INNER_RUNG, change)
+        change[index], phi.slope[index] = 0.0, slope[index]
+    length = phi.longest_step
+    if phi.has_inner_level and abs(step - INNER_POINT * length) < 1e-6 * length:
+        _advance_by_level(phi, INNER_LEVEL, change)
         step -= INNER_POINT * length
-    for rung in range(ladder.height):
+    for level in range(phi.level_count):
         if step > length * (1 - 1e-6):
-            _climb(ladder, rung, change)
+            _advance_by_level(phi, level, change)
             step -= length
         length /= 2
     _add_series(solver, step, accuracy, change)
 
 
 @kernel
-def _build_inner_rung(solver: Solver) -> None:
-    ladder, unit, count = solver.ladder, solver.newton.base, len(solver.states)
+def _build_inner_level(solver: Solver) -> None:
+    phi, unit, count = solver.phi, solver.newton.base, len(solver.states)
     for column in range(count):
         for row in range(count):
             unit[row] = 1.0 if row == column else 0.0
-        first = (INNER_RUNG * count + column) * count
-        _respond(solver, INNER_POINT * ladder.longest_step, unit, 0.0, ladder.rungs[first : first + count])
-    ladder.has_inner_rung = True
+        first = (INNER_LEVEL * count + column) * count
+        _multiply_by_phi(solver, INNER_POINT * phi.longest_step, unit, 0.0, phi.levels[first : first + count])
+    phi.has_inner_level = True
 
 
 @inlined
@@ -154,42 +154,45 @@ def _is_negligible(solver: Solver, gain: float, errors: Floats) -> bool:
 
 
 @kernel
-def _is_linear_up_to(fmu: Fmu, end: float, is_sampled: bool) -> bool:
+def _is_linear_up_to(system: Subsystem, end: float, is_sampled: bool) -> bool:
     """Step to `end`, and see whether the plant's slope there is the one that was predicted."""
-    solver, step, count = fmu.solver, end - fmu.time, len(fmu.solver.states)
-    change, surprise, slopes = solver.newton.base, solver.errors, solver.slopes
+    solver = system.solver
+    step, count = end - solver.time, len(solver.states)
+    change, mismatch, slopes = solver.newton.base, solver.errors, solver.slopes
     accuracy = SHARE_OF_TOLERANCE * solver.tolerance
-    _respond(solver, step, slopes, accuracy, change)
+    _multiply_by_phi(solver, step, slopes, accuracy, change)
     for index in range(count):
         solver.trial[index] = solver.states[index] + change[index]
-    if not evaluate(fmu, end, solver.trial, slopes[count:], is_sampled):
+    if not evaluate(system, end, solver.trial, slopes[count:], is_sampled):
         return False
     for index in range(count):
-        surprise[index] = slopes[count + index] - slopes[index]
-    _add_jacobian_times(solver.ladder, -1.0, change, surprise)
-    if _is_negligible(solver, step, surprise):
+        mismatch[index] = slopes[count + index] - slopes[index]
+    _add_jacobian_times(solver.phi, -1.0, change, mismatch)
+    if _is_negligible(solver, step, mismatch):
         return True
-    _respond(solver, step, surprise, accuracy, change)  # a fast mode makes little of a wrong slope
+    # An error in the derivative has little effect on a fast, damped mode.
+    _multiply_by_phi(solver, step, mismatch, accuracy, change)
     return _is_negligible(solver, 1.0, change)
 
 
 @kernel
-def attempt_exactly(fmu: Fmu, end: float, is_sampled: bool) -> bool:
+def attempt_exactly(system: Subsystem, end: float, is_sampled: bool) -> bool:
     """As `stepper.attempt`. False if the plant is not linear, even with a new Jacobian."""
-    solver, ladder = fmu.solver, fmu.solver.ladder
+    solver, phi = system.solver, system.solver.phi
     while True:
-        if ladder.height:
-            inner = fmu.time + INNER_POINT * (end - fmu.time)
-            is_steady = ladder.ignores_time or _is_linear_up_to(fmu, inner, False)
-            if is_steady and _is_linear_up_to(fmu, end, is_sampled):
-                if not (ladder.ignores_time or ladder.has_inner_rung):
-                    _build_inner_rung(solver)  # only now that the plant has proved linear
+        if phi.level_count:
+            inner = solver.time + INNER_POINT * (end - solver.time)
+            is_autonomous = phi.ignores_time and not system.is_forced
+            is_steady = is_autonomous or _is_linear_up_to(system, inner, False)
+            if is_steady and _is_linear_up_to(system, end, is_sampled):
+                if not (is_autonomous or phi.has_inner_level):
+                    _build_inner_level(solver)  # only now that the plant has proved linear
                 solver.window_work -= 1 + len(solver.states) // 50  # the algebra, in evaluations
                 return True
-            if ladder.built_at == fmu.time:
+            if phi.built_at == solver.time:
                 return False
         evaluations = solver.evaluations
-        _build_ladder(fmu)
+        _build_levels(system)
         # The first build is not held against the method: it may serve for the rest of the run.
         spent = solver.evaluations - evaluations
-        solver.window_work += spent if solver.window_attempts == 0 else -spent * ladder.height
+        solver.window_work += spent if solver.window_attempts == 0 else -spent * phi.level_count

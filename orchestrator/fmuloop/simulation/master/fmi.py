@@ -8,7 +8,7 @@ from fmuloop._support.native.intrinsics import call, peek
 from fmuloop._support.native.kernels import inlined, kernel
 from fmuloop._support.native.structs import Floats
 from fmuloop.simulation.master.cells import halt
-from fmuloop.simulation.master.layout import Fault, Fmu, Transfer
+from fmuloop.simulation.master.layout import Fault, Fmu, Pulse, Transfer
 
 WARNING, DISCARD, ERROR = 1, 2, 3
 MAX_EVENT_ITERATIONS = 1000
@@ -17,7 +17,7 @@ MAX_EVENT_ITERATIONS = 1000
 @inlined
 def check(fmu: Fmu, status: int) -> None:
     if status > WARNING:
-        halt(fmu.monitor, Fault.FMU_STATUS, status, fmu.time)
+        halt(fmu.monitor, Fault.FMU_STATUS, status, fmu.solver.time)
 
 
 @inlined
@@ -41,21 +41,23 @@ def reply_address(fmu: Fmu) -> int:
 
 
 @inlined
-def evaluate(fmu: Fmu, time: float, states: Floats, slope: Floats, read_outputs: bool) -> bool:
-    """Put the FMU at a trial point and get its derivatives. False if it declines that point."""
-    functions = fmu.functions
-    status = call(functions.set_time, fmu.instance, time)
-    if len(states):
-        status = max(status, call(functions.set_states, fmu.instance, states, len(states)))
-    # Outputs come first: after a call for derivatives, OpenModelica's FMUs leave their outputs stale.
-    if read_outputs and status <= WARNING:
-        status = exchange(fmu, fmu.outputs)
-    if len(states) and status <= WARNING:
-        status = call(functions.get_derivatives, fmu.instance, slope, len(states))
-    fmu.solver.evaluations += 1
+def is_accepted(fmu: Fmu, status: int) -> bool:
+    """Of a call at a trial point. If the FMU declines the point, another can be tried."""
     if status > (ERROR if fmu.survives_errors else DISCARD):
         check(fmu, status)
     return status <= WARNING
+
+
+@inlined
+def enter(fmu: Fmu) -> None:
+    """Note whose code runs next, in case it crashes or hangs."""
+    fmu.monitor.pulse[Pulse.COMPONENT.value] = fmu.index
+
+
+@inlined
+def set_continuous_inputs(fmu: Fmu) -> int:
+    status = exchange(fmu, fmu.continuous_inputs)
+    return max(status, exchange(fmu, fmu.idle_inputs)) if fmu.sends_idle_inputs else status
 
 
 @kernel
@@ -63,15 +65,19 @@ def read_indicators(fmu: Fmu, indicators: Floats) -> None:
     check(fmu, call(fmu.functions.get_indicators, fmu.instance, indicators, len(indicators)))
 
 
+@inlined
+def has_crossed(fmu: Fmu) -> bool:
+    """Whether an event indicator has changed sides between the last accepted point and the last reading."""
+    crossed = False
+    for index in range(len(fmu.indicators)):
+        crossed |= (fmu.indicators[index] > 0) != (fmu.trial_indicators[index] > 0)
+    return crossed
+
+
 @kernel
 def crosses_zero(fmu: Fmu) -> bool:
-    """Whether an event indicator has changed sides between the last accepted point and this one."""
-    solver = fmu.solver
-    read_indicators(fmu, solver.trial_indicators)
-    crossed = False
-    for index in range(len(solver.indicators)):
-        crossed |= (solver.indicators[index] > 0) != (solver.trial_indicators[index] > 0)
-    return crossed
+    read_indicators(fmu, fmu.trial_indicators)
+    return has_crossed(fmu)
 
 
 @inlined
@@ -104,16 +110,18 @@ def handle_event(fmu: Fmu) -> None:
     while _update_discrete_states(fmu):
         iterations += 1
         if iterations == MAX_EVENT_ITERATIONS:
-            halt(fmu.monitor, Fault.CHATTER, 0, fmu.time)
+            halt(fmu.monitor, Fault.CHATTER, 0, fmu.solver.time)
     fmu.events += 1
+    solver.events += 1
+    fmu.monitor.discrete_changes += 1
     fmu.in_event_mode = fmu.event_is_pending = fmu.outputs_are_current = solver.slope_is_current = False
     if fmu.terminated:
         return
     check(fmu, call(functions.leave_event_mode, fmu.instance))
-    if len(solver.states):
-        check(fmu, call(functions.get_states, fmu.instance, solver.states, len(solver.states)))
-    if len(solver.indicators):
-        read_indicators(fmu, solver.indicators)
+    if len(fmu.states):
+        check(fmu, call(functions.get_states, fmu.instance, fmu.states, len(fmu.states)))
+    if len(fmu.indicators):
+        read_indicators(fmu, fmu.indicators)
 
 
 @kernel
@@ -125,6 +133,7 @@ def _send_discrete_inputs(fmu: Fmu) -> None:
     if changed and fmu.functions.enter_event_mode:
         fmu.event_is_pending = True
     elif changed:
+        fmu.monitor.discrete_changes += 1
         check(fmu, exchange(fmu, fmu.discrete_inputs))
 
 
@@ -133,10 +142,10 @@ def send_inputs(fmu: Fmu) -> None:
     """Give the FMU its inputs, and handle any event that is due or that they cause."""
     if fmu.terminated:
         return
-    if len(fmu.continuous_inputs):
-        check(fmu, exchange(fmu, fmu.continuous_inputs))
+    if len(fmu.continuous_inputs) or fmu.sends_idle_inputs:
+        check(fmu, set_continuous_inputs(fmu))
         fmu.solver.slope_is_current = False
-        if len(fmu.solver.indicators) and not fmu.event_is_pending:
+        if len(fmu.indicators) and not fmu.event_is_pending:
             fmu.event_is_pending = crosses_zero(fmu)
     if len(fmu.discrete_values):
         _send_discrete_inputs(fmu)

@@ -1,13 +1,17 @@
-"""The structures that the compiled loop works on. Python fills them in; `loop.run` takes a `System`."""
+"""The structures that the compiled loop works on. Python fills them in; `loop.run` takes a `System`.
+
+A `System` is also the state of a run: all that changes outside the FMUs can be reached from it.
+"""
 
 from enum import IntEnum
 
 import numpy as np
 
-from fmuloop._support.native.structs import Floats, Ints, Struct
+from fmuloop._support.native.structs import Floats, Ints, Stateless, Struct
 
 NEVER = 2**62
-INNER_RUNG = 40  # the last of a ladder
+EVERY_PLANT = -1  # in place of a tick: between instants, all plants of a schedule are due
+INNER_LEVEL = 40  # the last of a `PhiCache`
 
 
 class NumberType(IntEnum):
@@ -39,6 +43,9 @@ class Fault(IntEnum):
     CHATTER = 6
     TERMINATED = 7
     INTERRUPTED = 8
+    UNSOLVED_LOOP = 9
+    COUPLING_ERROR = 10
+    UNSTABLE_COUPLING = 11
 
 
 class Pulse(IntEnum):
@@ -50,14 +57,15 @@ class Pulse(IntEnum):
 
 
 class Monitor(Struct):
-    pulse: Ints
+    pulse: Stateless[Ints]
     fault: int
-    fault_detail: int  # the address of a value, the index of a state, or an FMI status
+    fault_detail: int  # the address of a value, the index of a state or a loop, or an FMI status
     fault_time: float
     terminated: bool
+    discrete_changes: int  # events and new discrete inputs, in all FMUs
     work_left: int  # in instants and evaluations; at zero the loop hands back to Python
     poll: int  # a callback, for Ctrl-C within a sample that is too long to wait for
-    poll_words: Ints
+    poll_words: Stateless[Ints]
 
 
 class Cell(Struct):
@@ -66,8 +74,8 @@ class Cell(Struct):
 
 
 class Link(Struct):
-    source: Cell
-    target: Cell
+    source: Stateless[Cell]
+    target: Stateless[Cell]
     gain: float
     offset: float
     is_copy: bool  # a whole word with no conversion
@@ -84,10 +92,9 @@ class Shape(IntEnum):
 
 class Term(Struct):
     shape: int
-    times: Floats
-    values: Floats
-    cursor: int
-    amplitude: float
+    times: Stateless[Floats]
+    values: Stateless[Floats]
+    amplitude: float  # of a table, the range of its values
     start: float
     stop: float
     frequency: float  # of a chirp at its start, or of new noise values
@@ -95,22 +102,39 @@ class Term(Struct):
     logarithmic: bool
     phase: float
     seed: int
+    # Between two edges a term is smooth. These describe the piece that was selected last.
+    cursor: int
+    next_edge: float
+    varies: bool
+    level: float  # its value, unless it varies
 
 
 class Signal(Struct):
     value: float
     constant: float
-    terms: list[Term]
-    links: list[Link]
+    held_terms: list[Term]
+    held_value: float  # the constant and the held terms, as of the last sample
+    continuous_terms: list[Term]
+    is_overridden: bool  # the user has written `constant`, and the terms no longer count
+    links: Stateless[list[Link]]
+    continuous_links: Stateless[list[Link]]  # those of `links` that follow it between samples
+
+
+class Forcing(Struct):
+    """A signal as it acts on one subsystem between instants."""
+
+    signal: Signal
+    terms: list[Term]  # copies of its continuous terms, since each subsystem passes through time by itself
+    links: Stateless[list[Link]]
 
 
 class Transfer(Struct):
     """One call of an FMI getter or setter."""
 
     function: int
-    references: int
+    references: Stateless[Ints]  # packed as 32-bit integers
     reference_count: int
-    values: int
+    values: Ints
     value_count: int
 
 
@@ -119,10 +143,10 @@ class Method(Struct):
 
     is_exponential: bool
     stages: int
-    nodes: Floats
-    weights: Floats  # the strictly lower triangle, row after row
+    nodes: Stateless[Floats]
+    weights: Stateless[Floats]  # the strictly lower triangle, row after row
     diagonal: float  # zero for an explicit method
-    error_weights: Floats
+    error_weights: Stateless[Floats]
     error_exponent: float
     least_work: float  # of one step
     has_lighter: bool  # the method before it in the list is cheaper, and serves for its short steps
@@ -144,7 +168,7 @@ class Newton(Struct):
 
 
 class PhiCache(Struct):
-    """What the exponential step keeps: the Jacobian's entries, and Φ for each rung, column after column."""
+    """What the exponential step keeps: the Jacobian's entries, and Φ for each level, by columns."""
 
     longest_step: float
     ignores_time: bool  # the plant is known to have no fast forcing by time
@@ -152,9 +176,9 @@ class PhiCache(Struct):
     columns: Ints
     entries: Floats
     entry_count: int
-    rungs: Floats
-    height: int
-    has_inner_rung: bool
+    levels: Floats
+    level_count: int
+    has_inner_level: bool
     built_at: float
     slope: Floats
     term: Floats
@@ -162,8 +186,12 @@ class PhiCache(Struct):
 
 
 class Solver(Struct):
+    """The integrator's memory, for one subsystem."""
+
+    time: float
     tolerance: float
     max_step: float
+    forcing_step: float  # the longest step that follows the signals of the present span
     light_step: float  # up to which a lighter method is worth a try
     event_step: float  # the longest step that would not pass over events as close as the last ones
     step: float
@@ -179,7 +207,7 @@ class Solver(Struct):
     span_start: float
     opening_step: float  # what served last time, just after the inputs had jumped
     newton: Newton
-    ladder: PhiCache
+    phi: PhiCache
     methods: list[Method]
     method: Method
     incumbent: Method  # while `method` is on trial
@@ -192,6 +220,10 @@ class Solver(Struct):
     window_work: int
     evaluations: int
     rejections: int
+    events: int
+    last_event_time: float
+    last_event_gap: float
+    crowded_events: int
 
 
 class Leg(Struct):
@@ -213,7 +245,7 @@ class CarrierModulator(Struct):
     half_periods: int  # at the next update
     next_update: float
     legs: list[Leg]
-    links: list[Link]
+    links: Stateless[list[Link]]
 
 
 class Functions(Struct):
@@ -237,18 +269,21 @@ class Fmu(Struct):
     monitor: Monitor
     index: int
     instance: int
-    functions: Functions
+    functions: Stateless[Functions]
     is_fmi3: bool
     survives_errors: bool  # an error in a trial evaluation leaves it usable
     sums_its_time: bool
+    may_go_back: bool  # a state of it has been saved
     replies: Ints  # scratch words for functions that answer through pointers
-    time: float
     period: int  # zero if it advances from every instant to the next
     next_tick: int
     continuous_inputs: list[Transfer]
+    idle_inputs: list[Transfer]  # continuous, but not connected
+    sends_idle_inputs: bool  # since the user wrote to one
     discrete_inputs: list[Transfer]
     discrete_values: Ints
     discrete_values_sent: Ints
+    other_inputs: Ints  # discrete and not connected, so only Python sends them
     outputs: list[Transfer]
     reacts_to_inputs: bool  # its outputs may change as soon as its inputs do
     outputs_are_current: bool
@@ -256,13 +291,12 @@ class Fmu(Struct):
     event_is_pending: bool
     terminated: bool
     next_event_time: float
-    last_event_time: float
-    last_event_gap: float
     events: int
-    crowded_events: int
-    solver: Solver
-    is_modulated: bool
-    modulator: CarrierModulator
+    solver: Solver  # of its subsystem. The next arrays are its parts of the subsystem's
+    first_state: int
+    states: Stateless[Floats]
+    indicators: Stateless[Floats]
+    trial_indicators: Stateless[Floats]
 
 
 class Reading(Struct):
@@ -270,28 +304,127 @@ class Reading(Struct):
 
     fmu: Fmu
     outputs: list[Transfer]
-    watched: list[Cell]
-    links: list[Link]
+    is_recorded: bool  # these are `fmu.outputs`, which the last step may have read already
+    sends_inputs: bool  # at a trial point, its inputs must be sent first
+    watched: Stateless[list[Cell]]
+    links: Stateless[list[Link]]
+
+
+class LoopUnknown(Struct):
+    """An output in an algebraic loop. Every schedule that solves for it starts from the last solution."""
+
+    fmu: Fmu
+    value: float
+    size: float  # its largest magnitude so far
+    nominal: float
+
+
+class AlgebraicLoop(Struct):
+    index: int
+    readings: list[Reading]
+    unknowns: list[LoopUnknown]
+    cells: Stateless[list[Cell]]  # where the readings put each unknown
+    tolerance: float
+    newton: Newton
+    guess: Floats
+    residual: Floats
+    trial: Floats
+    trial_residual: Floats
+
+
+class ScheduleStep(Struct):
+    is_loop: bool
+    reading: Reading
+    loop: AlgebraicLoop
+
+
+class Schedule(Struct):
+    """An order in which outputs are read and passed on, so that each is final when it is used."""
+
+    steps: list[ScheduleStep]
+    followers: list[Fmu]  # plants that get their inputs after the last step
+    repeats: bool  # an event in one plant may change what another has been given
+
+
+class Subsystem(Struct):
+    """Model Exchange FMUs that are integrated as one system of equations; or one co-simulation FMU."""
+
+    monitor: Monitor
+    solver: Solver
+    fmus: list[Fmu]
+    first: Fmu
+    is_coupled: bool  # by connections between its members
+    is_direct: bool  # one FMU whose inputs hold still, so that an evaluation is only calls to it
+    point: Floats  # the states of the present evaluation
+    state_links: Stateless[list[Link]]  # from `point`, for outputs that are states
+    trial_schedule: Schedule  # the continuous connections
+    event_schedule: Schedule  # all connections
+    failed_loop: int  # the index of a loop that the last evaluation could not solve, or -1
+    forcings: list[Forcing]
+    next_edge: float
+    is_forced: bool  # a signal varies within the present span
+    modulators: list[CarrierModulator]
+    carrier_frequency: float  # the highest of theirs
+    is_in_cluster: bool
+
+
+class Channel(Struct):
+    """A plant's input that is held between exchanges, and what has been seen of it."""
+
+    cell: Stateless[Cell]
+    pace: Fmu  # for a sampled connection: the slower of its two plants
+    must_be_accurate: bool
+    is_in_feedback: bool
+    value: float
+    peak: float
+    has_value: bool
+    slope: float
+    earlier_slope: float
+    exchanges: int  # in the present window
+    variation: float  # the sum of its changes in that window, as shares of the peak
+    direction: float  # the last change that was not zero
+    # Since the peak last passed `decade_peak`:
+    decade_peak: float
+    decade_exchanges: int
+    decade_gain: float  # what holding can have added to the logarithm of its amplitude, times two
+    has_reversed: bool
+    last_decade_exchanges: int
+    unstable_decades: int
+
+
+class Cluster(Struct):
+    """Subsystems that exchange values as often as the coupling error demands."""
+
+    subsystems: list[Subsystem]
+    schedule: Schedule
+    channels: list[Channel]
+    outer_inputs: list[Channel]  # from controllers, signals and modulators
+    tolerance: float
+    step: float
+    last_step: float
+    min_step: float
+    max_step: float
+    exchanges: int
 
 
 class ControllerTask(Struct):
     index: int
     step: int  # zero for an FMU
-    memory: int
+    memory: Ints
     reading: Reading
     sample_time: float
     period: int
     next_tick: int
     samples: int
     delay: int
-    queue: Floats  # `delay` rows of one value a link
-    watched: list[Cell]
-    links: list[Link]
+    queue: Floats  # `delay` rows of one value per link
+    watched: Stateless[list[Cell]]
+    links: Stateless[list[Link]]
 
 
 class Recorder(Struct):
-    columns: list[Cell]
-    table: Ints  # a run of `capacity` words a column, time first
+    columns: Stateless[list[Cell]]
+    table: Stateless[Ints]  # `capacity` words for each column, time first
     capacity: int
     rows: int
     period: int
@@ -303,9 +436,10 @@ class Recorder(Struct):
 
 class Stage(IntEnum):
     INITIALISING = 0
-    SAMPLING = 1
-    SAMPLED = 2
-    FINISHED = 3
+    SOLVING_INITIAL_LOOPS = 1
+    SAMPLING = 2
+    SAMPLED = 3
+    FINISHED = 4
 
 
 class System(Struct):
@@ -322,9 +456,12 @@ class System(Struct):
     next_base_tick: int
     only_recording: bool  # nothing but the finer recording falls on this instant
     signals: list[Signal]
-    fmus: list[Fmu]
-    initial_readings: list[Reading]
-    readings: list[Reading]
-    late_readings: list[Reading]  # carry a controller's new output through a plant to the next plant
+    subsystems: list[Subsystem]
+    clusters: list[Cluster]
+    sampled_channels: list[Channel]
+    initial_schedule: Schedule
+    initial_loops: Schedule  # for initial values that depend on each other
+    schedule: Schedule
+    late_schedule: Schedule  # carries a controller's new output through a plant to the next plant
     controllers: list[ControllerTask]
     recorder: Recorder

@@ -3,24 +3,21 @@
 import numpy as np
 
 from fmuloop._support.native.intrinsics import call, peek, poke
-from fmuloop._support.native.kernels import inlined, kernel
+from fmuloop._support.native.kernels import inlined
 from fmuloop.simulation.master.cells import deliver, halt, load, propagate, require_finite
-from fmuloop.simulation.master.cosimulation import do_step
-from fmuloop.simulation.master.fmi import check, exchange, send_inputs
-from fmuloop.simulation.master.integrator import integrate
+from fmuloop.simulation.master.coupling import advance_cluster, watch_sampled_channels
+from fmuloop.simulation.master.exchange import pass_initial_values, read_outputs, sample_plants, settle_plants
 from fmuloop.simulation.master.layout import (
     NEVER,
     ControllerTask,
     Fault,
-    Fmu,
     NumberType,
     Pulse,
-    Reading,
     Stage,
     System,
 )
-from fmuloop.simulation.master.pwm import switch_legs
-from fmuloop.simulation.master.waveforms import signal_value
+from fmuloop.simulation.master.spans import advance
+from fmuloop.simulation.master.waveforms import add_terms
 
 
 def run(system: System) -> None:
@@ -29,22 +26,25 @@ def run(system: System) -> None:
     It pauses with the plants sampled and the controllers not yet run, so that what a user reads is
     current and what they write acts at once.
     """
-    if system.stage == Stage.INITIALISING:
+    if system.stage < Stage.SAMPLING:
         apply_signals(system)
-        propagate_initial_values(system)
+        is_plain = system.stage == Stage.INITIALISING
+        pass_initial_values(system.initial_schedule if is_plain else system.initial_loops)
         return
     while True:
         if system.stage == Stage.SAMPLING:
             apply_signals(system)
             release_delayed_outputs(system)
-            sample_plants(system, system.readings)
+            sample_plants(system.monitor, system.schedule, system.tick, system.time)
             system.stage = Stage.SAMPLED
         if must_pause(system):
             return
         step_due_controllers(system)
-        if len(system.late_readings):
-            sample_plants(system, system.late_readings)
+        if len(system.late_schedule.steps):
+            settle_plants(system.monitor, system.late_schedule, system.tick, system.time)
         record_row(system)
+        if len(system.sampled_channels):
+            watch_sampled_channels(system)
         if system.tick == system.stop_tick or system.monitor.terminated:
             system.stage = Stage.FINISHED
             return
@@ -67,21 +67,14 @@ def must_pause(system: System) -> bool:
 
 @inlined
 def apply_signals(system: System) -> None:
-    if not system.only_recording:
-        for signal in system.signals:
-            signal.value = signal_value(signal, system.time)
-            propagate(signal.links)
-
-
-@kernel
-def propagate_initial_values(system: System) -> None:
-    for reading in system.initial_readings:
-        fmu = reading.fmu
-        system.monitor.pulse[Pulse.COMPONENT.value] = fmu.index
-        check(fmu, exchange(fmu, fmu.continuous_inputs))
-        check(fmu, exchange(fmu, fmu.discrete_inputs))
-        check(fmu, exchange(fmu, reading.outputs))
-        propagate(reading.links)
+    for signal in system.signals:
+        if signal.is_overridden:
+            signal.value = signal.held_value = signal.constant
+        else:
+            if not system.only_recording:
+                signal.held_value = add_terms(signal.constant, signal.held_terms, system.time)
+            signal.value = add_terms(signal.held_value, signal.continuous_terms, system.time)
+        propagate(signal.continuous_links if system.only_recording else signal.links)
 
 
 @inlined
@@ -96,29 +89,6 @@ def release_delayed_outputs(system: System) -> None:
             row = queue_row(controller)
             for column in range(len(controller.links)):
                 deliver(controller.links[column], controller.queue[row + column])
-
-
-@inlined
-def sample_plants(system: System, readings: list[Reading]) -> None:
-    for reading in readings:
-        fmu = reading.fmu
-        if fmu.next_tick == system.tick:
-            if fmu.reacts_to_inputs or fmu.event_is_pending or not fmu.outputs_are_current:
-                read_outputs(reading)
-            require_finite(system.monitor, reading.watched, system.time)
-            propagate(reading.links)
-
-
-@kernel
-def read_outputs(reading: Reading) -> None:
-    fmu = reading.fmu
-    fmu.monitor.pulse[Pulse.COMPONENT.value] = fmu.index
-    if fmu.reacts_to_inputs or fmu.event_is_pending:
-        send_inputs(fmu)
-    if not fmu.functions.do_step and len(fmu.solver.indicators) and not fmu.terminated:
-        # Reading indicators leaves an OpenModelica FMU's outputs stale until something is set.
-        check(fmu, call(fmu.functions.set_time, fmu.instance, fmu.time))
-    check(fmu, exchange(fmu, reading.outputs))
 
 
 @inlined
@@ -178,7 +148,8 @@ def next_instant(system: System) -> int:
     tick = min(system.next_base_tick, system.stop_tick)
     for controller in system.controllers:
         tick = min(tick, controller.next_tick)
-    for fmu in system.fmus:
+    for subsystem in system.subsystems:
+        fmu = subsystem.first
         if fmu.period:
             tick = min(tick, fmu.next_tick + (fmu.period if fmu.next_tick == system.tick else 0))
     recording_tick = min(system.recorder.next_tick, system.recorder.next_fine_tick)
@@ -188,27 +159,18 @@ def next_instant(system: System) -> int:
 
 @inlined
 def advance_plants(system: System, next_tick: int) -> None:
-    for fmu in system.fmus:
-        if fmu.next_tick == system.tick:
-            fmu.next_tick = system.tick + fmu.period if fmu.period else next_tick
-            if fmu.next_tick <= system.stop_tick:
-                system.monitor.pulse[Pulse.COMPONENT.value] = fmu.index
-                end = system.start_time + seconds(system, fmu.next_tick)
-                advance(fmu, system.time, end, seconds(system, fmu.next_tick - system.tick))
+    next_time = system.start_time + seconds(system, next_tick)
+    for subsystem in system.subsystems:
+        if subsystem.first.next_tick == system.tick:
+            period = subsystem.first.period
+            due = system.tick + period if period else next_tick
+            for fmu in subsystem.fmus:
+                fmu.next_tick = due
+            if due <= system.stop_tick and not subsystem.is_in_cluster:
+                end = system.start_time + seconds(system, due) if period else next_time
+                # A slower FMU is not read ahead: its outputs must hold until its next instant.
+                advance(subsystem, system.time, end, seconds(system, due - system.tick), not period)
+    for cluster in system.clusters:
+        advance_cluster(cluster, system.time, next_time, seconds(system, next_tick - system.tick))
     system.tick = system.monitor.pulse[Pulse.TICK.value] = next_tick
-    system.time = system.start_time + seconds(system, next_tick)
-
-
-@inlined
-def advance(fmu: Fmu, time: float, end: float, nominal_step: float) -> None:
-    while time < end:
-        stop = switch_legs(fmu.modulator, time, end) if fmu.is_modulated else end
-        send_inputs(fmu)
-        if fmu.terminated:
-            halt(fmu.monitor, Fault.TERMINATED, 0, time)
-        if fmu.functions.do_step:
-            do_step(fmu, stop, stop - time if fmu.is_modulated else nominal_step)
-        else:
-            # A slower FMU is not read ahead: its outputs must hold until its next instant.
-            integrate(fmu, stop, stop == end and not fmu.period)
-        time = stop
+    system.time = next_time

@@ -1,7 +1,9 @@
-"""A centre-aligned modulator. Its edges follow from the duties, so the plant steps from one to the next."""
+"""A centre-aligned modulator. Its edges follow from the duties, so the plant steps from one to the next.
+
+The blocks that stand for modulators in an exported system compile these functions too.
+"""
 
 from fmuloop._support.native.kernels import inlined
-from fmuloop.simulation.master.cells import propagate
 from fmuloop.simulation.master.layout import CarrierModulator
 
 
@@ -42,5 +44,4 @@ def switch_legs(modulator: CarrierModulator, time: float, end: float) -> float:
             change = min(change, leg.off_time)
         elif now < leg.on_time < leg.off_time:
             change = min(change, leg.on_time)
-    propagate(modulator.links)
     return change if change < end - rounding else end

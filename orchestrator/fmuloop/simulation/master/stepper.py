@@ -4,9 +4,10 @@ import math
 
 from fmuloop._support.native.kernels import inlined, kernel
 from fmuloop._support.native.structs import Floats
-from fmuloop.simulation.master.fmi import evaluate
-from fmuloop.simulation.master.layout import Fmu, Solver
-from fmuloop.simulation.master.newton import solve, solve_stage, update_jacobian
+from fmuloop.simulation.master.equations import evaluate
+from fmuloop.simulation.master.layout import Solver, Subsystem
+from fmuloop.simulation.master.lu import solve
+from fmuloop.simulation.master.newton import solve_stage, update_jacobian
 
 IMPLICIT_CAUTION = 4.0  # the implicit pair's estimate leaves less margin than the explicit ones'
 FAST_MODE_FACTOR = 16  # what is really left of a very fast mode, over the once-filtered estimate
@@ -35,17 +36,17 @@ def _relative_error(solver: Solver) -> float:
 
 
 @kernel
-def _implicit_stage(fmu: Fmu, stage: int, time: float, step: float, slope: Floats) -> bool:
-    solver, newton = fmu.solver, fmu.solver.newton
+def _implicit_stage(system: Subsystem, stage: int, time: float, step: float, slope: Floats) -> bool:
+    solver, newton = system.solver, system.solver.newton
     if stage == 1:
         if not newton.has_jacobian:
-            update_jacobian(fmu)
+            update_jacobian(system)
         for index in range(len(solver.states)):
             solver.trial[index] = solver.states[index]
     first = stage * (stage - 1) // 2
     _combine(solver, solver.method.weights[first : first + stage], step, 1.0, newton.base)
-    converged = solve_stage(fmu, time, step * solver.method.diagonal, slope)
-    newton.has_jacobian = converged or newton.jacobian_time == fmu.time
+    converged = solve_stage(system, time, step * solver.method.diagonal, slope)
+    newton.has_jacobian = converged or newton.jacobian_time == solver.time
     return converged
 
 
@@ -66,33 +67,32 @@ def _filter_errors(solver: Solver, is_last: bool) -> None:
 
 
 @kernel
-def attempt(fmu: Fmu, end: float, is_last: bool, is_sampled: bool) -> float:
-    """Try a step to `end`, leaving the FMU and `solver.trial` there. An error up to 1 is acceptable."""
-    solver, method = fmu.solver, fmu.solver.method
-    step, last = end - fmu.time, method.stages - 1
+def attempt(system: Subsystem, end: float, is_last: bool, is_sampled: bool) -> float:
+    """Try a step to `end`, leaving the plants and `solver.trial` there. An error up to 1 is acceptable."""
+    solver, method = system.solver, system.solver.method
+    step, last = end - solver.time, method.stages - 1
     first = 0
     for stage in range(1, last + 1):
-        time = end if stage == last else min(fmu.time + method.nodes[stage] * step, end)
+        time = end if stage == last else min(solver.time + method.nodes[stage] * step, end)
         slope = solver.slopes[stage * len(solver.states) :]
         if method.diagonal:
-            if not _implicit_stage(fmu, stage, time, step, slope):
+            if not _implicit_stage(system, stage, time, step, slope):
                 return math.inf
         else:
             _combine(solver, method.weights[first : first + stage], step, 1.0, solver.trial)
-            if not evaluate(fmu, time, solver.trial, slope, is_sampled and stage == last):
+            if not evaluate(system, time, solver.trial, slope, is_sampled and stage == last):
                 return math.inf
         first += stage
     _combine(solver, method.error_weights, step, 0.0, solver.errors)
     if method.diagonal:
         _filter_errors(solver, is_last)
-        if not evaluate(fmu, end, solver.trial, solver.slopes[last * len(solver.states) :], is_sampled):
+        if not evaluate(system, end, solver.trial, solver.slopes[last * len(solver.states) :], is_sampled):
             return math.inf
     return _relative_error(solver) * (IMPLICIT_CAUTION if method.diagonal else 1.0)
 
 
 @inlined
-def accept(fmu: Fmu, end: float) -> None:
-    solver = fmu.solver
+def accept(solver: Solver, end: float) -> None:
     states, trial, sizes, slopes = solver.states, solver.trial, solver.sizes, solver.slopes
     last_slope = (solver.method.stages - 1) * len(states)
     for index in range(len(states)):
@@ -100,4 +100,4 @@ def accept(fmu: Fmu, end: float) -> None:
         sizes[index] = max(sizes[index], abs(trial[index]))
         slopes[index] = slopes[last_slope + index]
     solver.method.steps += 1
-    fmu.time = end
+    solver.time = end
