@@ -115,3 +115,22 @@ def test_a_sine_that_reaches_a_limit_is_told():
 def test_bad_input_is_refused(keys, message):
     with pytest.raises(InputError, match=message):
         bode(loop(), **{"at": "pi.measured"} | keys)
+
+
+@pytest.mark.parametrize(
+    "twice", ["--response motor.speed --response motor.torque", "--frequencies=5 --frequencies=6"]
+)
+def test_a_second_choice_is_refused_and_not_dropped(cli, twice):
+    done = cli("bode", "pmsm_foc", "--at", "reference", *twice.split())
+    assert (done.returncode, "takes one value" in done.stderr) == (2, True)
+
+
+def test_scenarios_are_chosen_by_the_key_of_the_table_too():
+    scenarios = {"loaded": {}, "idle": {"signals.load": 0}}
+    study = Experiment.load("pmsm_foc")
+    experiment = Experiment(study.document, directory=study.directory, scenarios=scenarios)
+    assert list(bode(experiment, "foc.speed", frequencies=[500], scenarios=["idle"]).runs) == ["idle"]
+    with pytest.raises(InputError, match="Keep one"):
+        bode(experiment, "foc.speed", scenario="idle", scenarios="loaded")
+    with pytest.raises(InputError, match="response"):
+        bode(experiment, "reference", response=["motor.speed", "motor.torque"])

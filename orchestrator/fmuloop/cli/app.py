@@ -18,6 +18,7 @@ def _run_command() -> None:
     from fmuloop import __version__
     from fmuloop._support.files import PACKAGE
     from fmuloop._support.processes import avoid_library_threads
+    from fmuloop.cli.options import StrictCommand
 
     def show_version(is_asked: bool) -> None:
         if is_asked:
@@ -36,7 +37,7 @@ def _run_command() -> None:
     app.callback()(program)
     for file in sorted((PACKAGE / "cli" / "commands").glob("[a-z]*.py")):
         module = importlib.import_module(f"fmuloop.cli.commands.{file.stem}")
-        app.command(file.stem.rstrip("_"))(getattr(module, file.stem))
+        app.command(file.stem.rstrip("_"), cls=StrictCommand)(getattr(module, file.stem))
     for argument in sys.argv[1:]:
         require_readable(argument)
     app(prog_name="fmuloop")

@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
+from typer.core import TyperCommand
 
+from fmuloop._support.errors import InputError
 from fmuloop.results.formats import FigureFormat, RowFormat
 from fmuloop.studies.runner.settings import Settings
 
@@ -29,6 +31,12 @@ Seed = Annotated[
     int | None, Option(metavar="N", help="The same seed draws the same values.", show_default="0")
 ]
 _Names = Annotated[list[str] | None, Option(metavar="NAME", help="Run only this; repeatable.")]
+
+# These choose what is studied. For the others, such as --out, the last value counts, as is usual.
+_CHOICES_OF_SUBJECT = {
+    *("fidelity", "scenario", "variant", "controller", "plant"),
+    *("response", "frequencies", "amplitude", "start"),
+}
 
 # The option for each field of `Settings`, in the order of `--help`.
 _SETTINGS: dict[str, Any] = {
@@ -61,6 +69,17 @@ _SETTINGS: dict[str, Any] = {
         ),
     ],
 }
+
+
+class StrictCommand(TyperCommand):
+    """It refuses a second choice where only one can be studied. Typer would silently drop the first."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _, _, given = self.make_parser(ctx).parse_args(list(args))
+        for option in given:
+            if option.name in _CHOICES_OF_SUBJECT and not option.multiple and given.count(option) > 1:
+                raise InputError(f"{option.opts[0]}: it takes one value. Run the command once for each.")
+        return super().parse_args(ctx, args)
 
 
 def study_command(keywords: type) -> Callable[[Command], Command]:

@@ -59,7 +59,7 @@ unit = "r/min"
 """
 
 _SPEED_CONTROLLER = '''\
-"""Speed control of a DC machine. fmuloop compiles `step`, and calls it once a sample."""
+"""Speed control of a DC machine. fmuloop compiles `step`, and calls it once per sample."""
 
 from fmuloop import Block, Input, Output, State, field
 
@@ -157,7 +157,7 @@ def _wired_to(fmu: Path, folder: Path, *, title: str, block: str) -> tuple[str, 
         *(f'{quoted(f"plant.{name}")} = "control.{fields[name]}"' for name in driven),
     ]
     controller = [
-        '"""fmuloop compiles `step`, and calls it once a sample."""',
+        '"""fmuloop compiles `step`, and calls it once per sample."""',
         "\nfrom fmuloop import Block, Input, Output, field",
         "\n\nclass Controller(Block):",
         *(_declaration(fields[name], "Input", layout.ports[name]) for name in measured),

@@ -22,20 +22,29 @@ def compare_levels(runs: Sequence[StoredRun]) -> Comparison:
 
 
 def signal_differences(run: StoredRun, reference: StoredRun) -> dict[str, SignalDifference]:
-    """For each column of both: the largest and the RMS difference, and the reference's peak."""
+    """For each column of both: the largest difference, its RMS over time, and the reference's peak."""
     names = [name for name in reference.summary.columns if name in run.summary.columns]
-    worst, squares, peaks, count = np.zeros(len(names)), np.zeros(len(names)), np.zeros(len(names)), 0
+    worst, integrals, peaks, last_squares = (np.zeros(len(names)) for _ in range(4))
+    first_time = last_time = math.nan
     for ours, theirs in _paired(run.rows.batches(names), reference.rows.batches(names)):
-        count += len(ours["time"])
+        if math.isnan(first_time):
+            first_time = last_time = ours["time"][0]
+        gaps, last_time = np.diff(ours["time"], prepend=last_time), ours["time"][-1]
+        weights = (gaps + np.append(gaps[1:], 0)) / 2  # the trapezoidal rule
         for index, name in enumerate(names):
             expected = theirs[name].astype(float)
             difference = ours[name] - expected
             worst[index] = max(worst[index], np.abs(difference).max())
             peaks[index] = max(peaks[index], np.abs(expected).max())
-            squares[index] += np.square(difference).sum()
+            squares = np.square(difference)
+            integrals[index] += last_squares[index] * gaps[0] / 2 + np.einsum("i,i", weights, squares)
+            last_squares[index] = squares[-1]
+    if math.isnan(first_time):
+        return {}
+    rms = np.sqrt(integrals / (last_time - first_time)) if last_time > first_time else worst
     return {
-        name: SignalDifference(max=worst[index], rms=math.sqrt(squares[index] / count), peak=peaks[index])
-        for index, name in enumerate(names if count else [])
+        name: SignalDifference(max=worst[index], rms=rms[index], peak=peaks[index])
+        for index, name in enumerate(names)
     }
 
 
