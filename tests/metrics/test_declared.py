@@ -11,7 +11,9 @@ from pytest import approx
 
 from fmuloop._support.errors import InputError
 from fmuloop.description.metrics import KINDS, Metric
-from fmuloop.metrics.declared import check, check_names, measure, signals_used
+from fmuloop.metrics import spectrum, trace
+from fmuloop.metrics.declared import check, check_names, evaluators_for, measure, signals_used
+from fmuloop.results.rows import Rows
 from fmuloop.results.summary import Column
 
 RPM = math.tau / 60
@@ -36,18 +38,25 @@ SIGNALS = {
 COLUMNS = {name: Column(role="output", unit=unit) for name, (unit, _) in SIGNALS.items()}
 
 
-def reader(time):
-    def read(names, start, stop):
-        rows = time[np.searchsorted(time, start) : np.searchsorted(time, stop, "right")]
-        return {"time": rows} | {name: SIGNALS[name][1](rows) for name in names}
+class ComputedRows(Rows):
+    def __init__(self, time):
+        self.time = time
 
-    return read
+    def batches(self, names, start=-math.inf, stop=math.inf):
+        rows = self.time[np.searchsorted(self.time, start) : np.searchsorted(self.time, stop, "right")]
+        for first in range(0, len(rows), 70_001):
+            part = rows[first : first + 70_001]
+            yield {"time": part} | {name: SIGNALS[name][1](part) for name in names}
+
+
+def measure_all(metrics, time, scenario, variant):
+    return measure(evaluators_for(metrics, COLUMNS, scenario, variant), ComputedRows(time), scenario, variant)
 
 
 def measured(scenario=None, variant=None, time=TIME, **keys):
     metrics = {"m": Metric.model_validate(keys)}
     check(metrics, COLUMNS, max(time[-1], 1), scenario, variant)
-    return measure(metrics, reader(time), COLUMNS, scenario, variant).get("m")
+    return measure_all(metrics, time, scenario, variant).get("m")
 
 
 STEP = {"signal": "motor.speed", "target": "reference", "window": ["10 ms", 0.8]}
@@ -97,7 +106,7 @@ def test_every_kind_is_tested_and_documented():
     metrics = {name: Metric.model_validate(table) for name, table in tables.items()}
     assert signals_used(metrics, "start") == ["motor.speed", "reference", *V]
     assert signals_used(metrics, "load") == V
-    assert measure(metrics, reader(TIME), COLUMNS, "start", "sound")["lowest_voltage"].passed
+    assert measure_all(metrics, TIME, "start", "sound")["lowest_voltage"].passed
 
 
 def test_limits_and_published_values_follow_the_run():
@@ -180,3 +189,10 @@ def test_a_long_run_is_measured_without_holding_its_columns():
     tracemalloc.stop()
     assert result.value == approx(9300 * math.cos(0.5))
     assert peak < 3 * time.nbytes
+
+
+def test_a_spectrum_takes_more_rows_than_its_search_for_the_fundamental(monkeypatch):
+    monkeypatch.setattr(trace, "ROWS_PER_PIECE", 3000)
+    monkeypatch.setattr(spectrum, "MAX_SEARCH_POINTS", 400)
+    assert measured(kind="thd", signal="bent").value == approx(4, rel=1e-6)
+    assert "too many periods" in measured(kind="frequency", signal="bare").note  # 500 Hz has an alias there

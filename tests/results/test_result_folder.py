@@ -234,3 +234,18 @@ def test_an_edit_to_a_controller_or_to_what_it_imports_changes_the_next_result(c
         (project / "limits.py").write_text(f"GROWTH = {growth}")
         assert cli(*run_arguments(), "--engine", "compiled").returncode == 0
         assert pd.read_parquet(project / "out/default.parquet")["c.y"].iloc[-1] == growth**6
+
+
+def test_a_column_named_as_a_matlab_keyword_gets_a_name_that_matlab_can_use(tmp_path):
+    signals = {"end": 1, "switch": 2, "xEnd": 3, "End": 4}
+    result = Experiment(stop_time=1, sample_time=1, signals=signals).run(
+        out=tmp_path, format="mat", report=False
+    )
+    stored = loadmat(tmp_path / "default.mat")
+    assert {name: stored[name][0, 0] for name in ("xEnd", "xSwitch", "xEnd_2", "End")} == {
+        "xEnd": 1,
+        "xSwitch": 2,
+        "xEnd_2": 3,
+        "End": 4,
+    }
+    assert result.signals.iloc[0].to_dict() == signals

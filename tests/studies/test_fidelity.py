@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from rigs import driven, mixer, plant
+from scipy.integrate import quad
 
 from fmuloop import Experiment, InputError
 
@@ -37,16 +38,6 @@ def test_dead_time_delays_each_switchs_turn_on(duty, upper, lower):
     table = plant(options={"modulator": {"duty": ["u", "speed"]}}, pwm_frequency=1, dead_time="50 ms")
     signals = driven(table, 1, 1, inputs={"duty": duty}).run().signals
     assert signals[["p.area", "p.angle"]].iloc[-1].tolist() == pytest.approx([upper, lower])
-
-
-def test_ripple_gets_a_number_only_where_it_was_recorded():
-    metrics = {
-        name: {"kind": "ripple", "signal": "p.through", "window": window}
-        for name, window in {"inside": [2, 4], "across": [1, 4]}.items()
-    }
-    fine = {"interval": 0.05, "start": 2, "stop": 4}
-    result = driven(switched(), 4, 1, inputs={"duty": 0.4}, metrics=metrics, record_fine=fine).run()
-    assert result.metrics == {"inside": 1, "across": None}
 
 
 def test_a_filter_on_a_pulsed_signal_needs_its_own_sample_time():
@@ -89,6 +80,15 @@ def test_compare_measures_each_level_against_the_first():
     difference = results.summary.comparison["differences"]["pulsed"]["p.area"]
     # The mean rises at 0.3 while the pulse is still off, for 0.35 of a period.
     assert (difference["max"], difference["peak"]) == pytest.approx((0.3 * 0.035, 0.3))
+
+
+def test_an_rms_difference_is_taken_over_time_and_not_over_rows():
+    levels = {"levels": {"slow": plant(omega=1), "fast": plant(omega=2)}}
+    fine = {"interval": 1e-5, "start": 0, "stop": 0.1}
+    results = driven(levels, 6.4, 0.01, record_fine=fine).compare()
+    square, _ = quad(lambda t: (np.sin(t) - np.sin(2 * t)) ** 2, 0, 6.4)
+    rms = results.summary.comparison.differences["fast"]["p.forced"].rms
+    assert rms == pytest.approx(np.sqrt(square / 6.4), rel=1e-4)
 
 
 def test_the_compare_command_tabulates_every_level(cli, tmp_path):

@@ -79,6 +79,8 @@ class Metric(Table):
     of: ThreePhase | None = None
     window: Window = WHOLE_RUN
     smooth: Quantity | None = None
+    interval: Quantity | None = None
+    """How often a plant's variable is read between samples."""
 
     target: Quantity | None = None
     """A value, or the name of a signal."""

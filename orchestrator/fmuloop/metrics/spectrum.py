@@ -2,20 +2,22 @@
 
 Unlike an FFT's bins, the fit needs no whole number of periods, no nominal frequency and no even rows. Rows
 are weighted by a Hann window, which keeps what the series leaves out (switching ripple) from leaking in.
+The fit only adds up sums over the rows, so a long window is read a piece at a time.
 """
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fmuloop._support.errors import InputError
-from fmuloop.metrics.trace import Array, NoValueError, Signal, as_trace
+from fmuloop.metrics.trace import Array, NoValueError, Signal, Trace, as_trace
 
 DEFAULT_ORDERS = 50
 MIN_PERIODS = 1.9
-MAX_ROWS = 1_000_001
+MAX_SEARCH_POINTS = 2**20 - 1
 SEARCH_RANGE = 0.25
 ORDERS_WHILE_TUNING = 15
 MAX_ITERATIONS = 40
@@ -43,15 +45,12 @@ def harmonics(signal: Signal, fundamental: float | None = None, max_order: int |
     """
     if (fundamental is not None and not fundamental > 0) or (max_order is not None and max_order < 1):
         raise InputError("fundamental and max_order must be above zero.")
-    times, values = _centred_rows(signal)
-    duration, gaps = times[-1] - times[0], np.diff(times)
-    weights = (np.append(gaps, 0) + np.append(0, gaps)) * np.cos(np.pi * times / duration) ** 2
-    weights /= weights.sum()
-
-    frequency = _strongest_frequency(times, values - _dot(weights, values), fundamental)
-    orders = min(_resolved_orders(frequency, times), ORDERS_WHILE_TUNING)
+    window = _Window(as_trace(signal))
+    duration = window.duration
+    frequency = _strongest_frequency(window, fundamental)
+    orders = min(_resolved_orders(frequency, window), ORDERS_WHILE_TUNING)
     for _ in range(MAX_ITERATIONS):
-        step = _frequency_correction(times, values, weights, frequency, orders)
+        step = _frequency_correction(window, frequency, orders)
         frequency += max(-0.25 / duration, min(step, 0.25 / duration))
         if abs(step) * duration < 1e-9:
             break
@@ -60,16 +59,16 @@ def harmonics(signal: Signal, fundamental: float | None = None, max_order: int |
     if abs(step) * duration > 1e-3:
         raise NoValueError("the signal has no steady fundamental")
 
-    resolved = _resolved_orders(frequency, times)
+    resolved = _resolved_orders(frequency, window)
     if resolved < (max_order or 2):
-        raise NoValueError(f"the rows resolve harmonics only up to order {resolved}: record more finely")
-    turn = np.exp(2j * np.pi * frequency * times)
-    phasors = _fit(turn, values, weights, max_order or min(resolved, DEFAULT_ORDERS))
-    rest = values - (phasors[0] + phasors[1] * turn).real
-    amplitudes = np.abs(phasors)
-    return Harmonics(
-        frequency, amplitudes, 100 * math.sqrt(2 * _dot(weights, rest**2)) / float(amplitudes[1])
+        raise NoValueError(f"the rows resolve harmonics only up to order {resolved}: give a shorter interval")
+    phasors = _fit(window, frequency, max_order or min(resolved, DEFAULT_ORDERS))
+    rest = sum(
+        _dot(weights, (values - (phasors[0] + phasors[1] * turn).real) ** 2)
+        for _, values, weights, turn in window.turning(frequency)
     )
+    amplitudes = np.abs(phasors)
+    return Harmonics(frequency, amplitudes, 100 * math.sqrt(2 * rest / window.weight) / float(amplitudes[1]))
 
 
 def thd(signal: Signal, fundamental: float | None = None, max_order: int | None = None) -> float:
@@ -82,28 +81,69 @@ def _dot(one: Array, other: Array) -> float:
     return float(np.einsum("i,i", one, other))
 
 
-def _centred_rows(signal: Signal) -> tuple[Array, Array]:
-    pieces: list[Array] = []
-    for times, values in as_trace(signal).pieces():
-        pieces.append(np.vstack([times, values])[:, bool(pieces) :])
-        if sum(piece.shape[1] for piece in pieces) > MAX_ROWS:
-            raise NoValueError("a spectrum takes at most a million rows: narrow the window")
-    times, values = np.hstack(pieces)
-    if len(times) < 8:
-        raise NoValueError("the window holds too few rows for a spectrum")
-    if np.ptp(values) <= 1e-12 * np.abs(values).max():
-        raise NoValueError("the signal does not alternate")
-    return times - (times[0] + times[-1]) / 2, values
+class _Window:
+    """The rows of a trace, with their times counted from its middle."""
+
+    def __init__(self, trace: Trace) -> None:
+        self._trace, self.duration = trace, trace.duration
+        self._kept = list(self._weighted()) if len(trace.edges) == 2 else None
+        self.rows, self.longest_gap, self.weight = 1, 0.0, 0.0
+        total, lowest, highest = 0.0, math.inf, -math.inf
+        for times, values, weights in self.pieces():
+            self.rows += len(times) - 1
+            self.longest_gap = max(self.longest_gap, float(np.diff(times).max()))
+            self.weight += float(weights.sum())
+            total += _dot(weights, values)
+            lowest, highest = min(lowest, values.min()), max(highest, values.max())
+        if self.rows < 8:
+            raise NoValueError("the window holds too few rows for a spectrum")
+        if highest - lowest <= 1e-12 * max(highest, -lowest):
+            raise NoValueError("the signal does not alternate")
+        self.mean = total / self.weight
+
+    def _weighted(self) -> Iterator[tuple[Array, Array, Array]]:
+        for own_times, values in self._trace.pieces():
+            times, gaps = own_times - (self._trace.stop - self.duration / 2), np.diff(own_times)
+            taper = np.cos(np.pi * times / self.duration) ** 2
+            yield times, values, (np.append(gaps, 0) + np.append(0, gaps)) * taper
+
+    def pieces(self) -> Iterator[tuple[Array, Array, Array]]:
+        """Times, values and weights."""
+        return iter(self._kept or self._weighted())
+
+    def turning(self, frequency: float) -> Iterator[tuple[Array, Array, Array, Phasors]]:
+        """As `pieces`, with the unit phasor of that frequency at each row."""
+        for times, values, weights in self.pieces():
+            yield times, values, weights, np.exp(2j * np.pi * frequency * times)
+
+    def resampled(self, count: int) -> Array:
+        """The signal less its mean, at `count` evenly spaced times."""
+        even, result = np.linspace(-self.duration / 2, self.duration / 2, count), np.zeros(count)
+        for times, values, _ in self.pieces():
+            within = slice(even.searchsorted(times[0]), even.searchsorted(times[-1], "right"))
+            result[within] = np.interp(even[within], times, values) - self.mean
+        return result
 
 
-def _strongest_frequency(times: Array, values: Array, near: float | None) -> float:
-    even, interval = np.linspace(times[0], times[-1], len(times), retstep=True)
-    length = 2 << len(times).bit_length()
-    sizes = np.abs(np.fft.rfft(np.interp(even, times, values) * np.hanning(len(times)), length))
-    frequencies = np.fft.rfftfreq(length, float(interval))
+def _fft_sizes(values: Array, duration: float) -> tuple[Array, Array]:
+    """The frequencies and sizes in evenly spaced values."""
+    length = 2 << len(values).bit_length()
+    sizes = np.abs(np.fft.rfft(values * np.hanning(len(values)), length))
+    return np.asarray(np.fft.rfftfreq(length, duration / (len(values) - 1)), np.float64), sizes
+
+
+def _strongest_frequency(window: _Window, near: float | None) -> float:
+    frequencies, sizes = _fft_sizes(window.resampled(min(window.rows, MAX_SEARCH_POINTS)), window.duration)
+    if window.rows > MAX_SEARCH_POINTS:
+        # That search has skipped rows, so it may see an alias. The first piece shows whether it can.
+        times, values, _ = next(window.pieces())
+        even = np.interp(np.linspace(times[0], times[-1], len(times)), times, values)
+        all_frequencies, all_sizes = _fft_sizes(even - even.mean(), times[-1] - times[0])
+        if max(all_frequencies[np.argmax(all_sizes)], near or 0) > 0.7 * frequencies[-1]:
+            raise NoValueError("the window holds too many periods for a spectrum: narrow it")
     if near is None:
         return float(frequencies[np.argmax(sizes)])
-    if near * (times[-1] - times[0]) < MIN_PERIODS * (1 - SEARCH_RANGE):
+    if near * window.duration < MIN_PERIODS * (1 - SEARCH_RANGE):
         raise NoValueError("the window holds fewer than two periods")
     nearby = np.where(np.abs(frequencies - near) <= SEARCH_RANGE * near + frequencies[1], sizes, 0)
     peak = int(np.argmax(nearby))
@@ -112,24 +152,25 @@ def _strongest_frequency(times: Array, values: Array, near: float | None) -> flo
     return float(frequencies[peak])
 
 
-def _resolved_orders(frequency: float, times: Array) -> int:
+def _resolved_orders(frequency: float, window: _Window) -> int:
     """The highest order that lies clear of its own alias."""
-    duration = times[-1] - times[0]
+    duration = window.duration
     if frequency * duration < 1.5:
         raise NoValueError("the window holds fewer than two periods")
-    return max(1, int((0.5 / np.diff(times).max() - 1 / duration) / frequency))
+    return max(1, int((0.5 / window.longest_gap - 1 / duration) / frequency))
 
 
-def _fit(turn: Phasors, values: Array, weights: Array, orders: int) -> Phasors:
+def _fit(window: _Window, frequency: float, orders: int) -> Phasors:
     """The phasors c for which Re Σ c[k] turn^k is nearest to the values."""
     # Over orders -n to n the normal equations are Toeplitz, so no matrix of rows by orders is ever formed.
-    moments, projections = [], []
-    power = weights.astype(np.complex128)
-    for order in range(2 * orders + 1):
-        moments.append(power.sum())
-        if order <= orders:
-            projections.append(complex(_dot(values, power.real), _dot(values, power.imag)))
-        power *= turn
+    moments, projections = np.zeros(2 * orders + 1, complex), np.zeros(orders + 1, complex)
+    for _, values, weights, turn in window.turning(frequency):
+        power = weights.astype(np.complex128)
+        for order in range(2 * orders + 1):
+            moments[order] += power.sum()
+            if order <= orders:
+                projections[order] += complex(_dot(values, power.real), _dot(values, power.imag))
+            power *= turn
     indices = np.arange(2 * orders + 1)
     both_ways = np.concatenate([np.conj(moments[:0:-1]), moments])
     gram = both_ways[2 * orders + indices - indices[:, None]]
@@ -138,12 +179,12 @@ def _fit(turn: Phasors, values: Array, weights: Array, orders: int) -> Phasors:
     return phasors
 
 
-def _frequency_correction(
-    times: Array, values: Array, weights: Array, frequency: float, orders: int
-) -> float:
+def _frequency_correction(window: _Window, frequency: float, orders: int) -> float:
     """One Gauss-Newton step on the fundamental."""
-    turn = np.exp(2j * np.pi * frequency * times)
-    phasors = _fit(turn, values, weights, orders)
-    residual = values - np.polyval(phasors[::-1], turn).real
-    slope = -2 * np.pi * times * (phasors[1] * turn).imag
-    return _dot(weights * slope, residual) / _dot(weights, slope**2)
+    phasors, gradient, curvature = _fit(window, frequency, orders), 0.0, 0.0
+    for times, values, weights, turn in window.turning(frequency):
+        residual = values - np.polyval(phasors[::-1], turn).real
+        slope = -2 * np.pi * times * (phasors[1] * turn).imag
+        gradient += _dot(weights * slope, residual)
+        curvature += _dot(weights, slope**2)
+    return gradient / curvature

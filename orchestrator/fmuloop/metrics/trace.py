@@ -1,6 +1,6 @@
 """A signal over a window, read a piece at a time, so that a metric's memory does not grow with the run."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -72,6 +72,8 @@ class Trace:
     def at(self, times: Array) -> Array:
         """On a line between the rows, and level beyond the ends."""
         own_times, values = self.read(times[0], times[-1])
+        if np.array_equal(own_times, times):
+            return values
         if not len(own_times) or (own_times[0], own_times[-1]) != (times[0], times[-1]):
             own_times, values = self.read(-np.inf, np.inf)
         return np.interp(times, own_times, values)
@@ -129,10 +131,16 @@ def moving_mean(times: Array, values: Array, span: float) -> Array:
     return mean
 
 
-def piece_edges(times: Array) -> tuple[float, ...]:
-    if len(times) < 2 or times[0] == times[-1]:
+def piece_edges(batches: Iterable[Array]) -> tuple[float, ...]:
+    """From the times of a window's rows. How those are cut into batches makes no difference."""
+    edges: list[float] = []
+    count, last = 0, 0.0
+    for times in filter(len, batches):
+        edges += times[-count % ROWS_PER_PIECE :: ROWS_PER_PIECE].tolist()
+        count, last = count + len(times), float(times[-1])
+    if not edges or edges[0] == last:
         raise NoValueError("the window holds fewer than two rows")
-    return tuple(dict.fromkeys([*times[::ROWS_PER_PIECE].tolist(), float(times[-1])]))
+    return tuple(dict.fromkeys([*edges, last]))
 
 
 def as_trace(signal: Signal) -> Trace:
@@ -159,5 +167,5 @@ def as_trace(signal: Signal) -> Trace:
         rows = slice(np.searchsorted(times, start), np.searchsorted(times, stop, "right"))
         return times[rows], numbers[rows]
 
-    edges = piece_edges(times)
+    edges = piece_edges([times])
     return Trace(read, edges, edges[0])

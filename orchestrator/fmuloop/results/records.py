@@ -1,4 +1,4 @@
-"""The base class of all parts of summary.json, and the one part that every kind of study has."""
+"""The base class of all parts of summary.json, and the parts that metrics fill in."""
 
 from collections.abc import ItemsView, KeysView
 from typing import Any
@@ -25,6 +25,14 @@ class Record(BaseModel):
 
     def items(self) -> ItemsView[str, Any]:
         return vars(self).items()
+
+
+class Spectrum(Record):
+    frequency: float
+    """Of the fundamental, in Hz."""
+    amplitudes: list[float]
+    """Peak values by order, in the signal's unit."""
+    thd: float
 
 
 class Measurement(Record):

@@ -94,7 +94,7 @@ class Results(Mapping[str, Result]):
 
     @property
     def metrics(self) -> "pd.DataFrame":
-        """A row a run."""
+        """One row per run."""
         import pandas as pd
 
         return pd.DataFrame([run.metrics for run in self.values()], index=list(self), dtype=float)

@@ -55,7 +55,7 @@ class MemoryRows(Rows):
             yield {name: self.table[name] for name in with_time(names)}
 
     def read(self, names: Sequence[str], start: float = -math.inf, stop: float = math.inf) -> Table:
-        if not len(self.table["time"]):  # a run that was lost has no other column either
+        if not len(self.table["time"]):  # a run that crashed has no other column either
             return super().read(names)
         within = _within(self.table["time"], start, stop)
         return {name: self.table[name][within] for name in ("time", *names)}

@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 from fmuloop.results.bode_summary import BodeSummary
-from fmuloop.results.records import Measurement, Record
+from fmuloop.results.records import Measurement, Record, Spectrum
 from fmuloop.results.sweep_summary import SweepSummary
 from fmuloop.results.tuning_summary import TuningSummary
 
@@ -19,7 +19,7 @@ class Column(Record):
     unit: str = ""
     description: str = ""
     pwm_frequency: float | None = None
-    """Set on the variables of a switched plant, whose ripple only a finer recording shows."""
+    """Set on the variables of a switched plant, whose ripple only a finer recording can plot."""
 
 
 class Parameter(Record):
@@ -89,6 +89,8 @@ class RunSummary(Record):
     engine: Literal["compiled", "python", "mixed"]
     metrics: dict[str, float | None] = {}
     measurements: dict[str, Measurement] = {}
+    spectra: dict[str, Spectrum] = {}
+    """What each metric of harmonics found, by its name."""
     scenario: str | None = None
     variant: str | None = None
     fidelity: str | None = None

@@ -12,11 +12,15 @@ import pyarrow as pa
 from pyarrow import parquet
 
 from fmuloop._support.files import replacing
-from fmuloop.results.rows import MAT_NAMES, FileRows, Rows, Table, spool_of
+from fmuloop.results.rows import MAT_NAMES, FileRows, Table, spool_of
 from fmuloop.results.summary import Column, Status
 
 MAX_MATLAB_NAME_LENGTH = 63
 MAX_BYTES_CONVERTED_QUICKLY = 10**7
+_MATLAB_KEYWORDS = {
+    *("break", "case", "catch", "classdef", "continue", "else", "elseif", "end", "for", "function"),
+    *("global", "if", "otherwise", "parfor", "persistent", "return", "spmd", "switch", "try", "while"),
+}
 
 
 def _arrow_array(values: Any) -> Any:
@@ -63,8 +67,7 @@ class RowWriter:
             self._csv = self._csv or csv.CSVWriter(self.path, batch.schema)
             self._csv.write_batch(batch)
 
-    def close(self, status: Status) -> Rows:
-        """Until `finish`, the rows can be read quickly, whatever the format."""
+    def close(self, status: Status) -> None:
         self._thread.shutdown()
         self._last_write.result()
         units = {name: column.unit for name, column in self.columns.items()}
@@ -72,7 +75,6 @@ class RowWriter:
         self._parquet.close()
         if self._csv:
             self._csv.close()
-        return FileRows(self._spool)
 
     @property
     def is_slow_to_finish(self) -> bool:
@@ -101,6 +103,8 @@ class RowWriter:
 
 def _matlab_name(column: str, taken: set[str]) -> str:
     stem = re.sub(r"\W+", "_", column, flags=re.ASCII).strip("_")
+    if stem in _MATLAB_KEYWORDS:
+        stem = f"x{stem.capitalize()}"  # as matlab.lang.makeValidName does
     stem = (stem if stem[:1].isalpha() else f"x{stem}")[: MAX_MATLAB_NAME_LENGTH - 6]
     name, number = stem, 1
     while name in taken:

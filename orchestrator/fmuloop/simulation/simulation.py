@@ -4,10 +4,11 @@ import logging
 import math
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -20,6 +21,7 @@ from fmuloop.description.base import Quantity
 from fmuloop.description.units import convert
 from fmuloop.fmi.console import CapturedConsole
 from fmuloop.fmi.instance import FATAL
+from fmuloop.metrics.evaluator import RowsNeeded
 from fmuloop.results.rows import Table
 from fmuloop.simulation import access, faults, heartbeat
 from fmuloop.simulation.assembly import Assembly
@@ -27,7 +29,9 @@ from fmuloop.simulation.components.fmu import FmuComponent
 from fmuloop.simulation.components.termination import catch_terminate
 from fmuloop.simulation.master.entry import master_loop
 from fmuloop.simulation.master.layout import NEVER, Fault, Monitor, NumberType, Pulse, Stage
+from fmuloop.simulation.metric_rows import MetricRecording
 from fmuloop.simulation.plan import Plan
+from fmuloop.simulation.row_store import Chunk
 
 SECONDS_PER_CALL = 0.05  # the loop hands back this often, for progress and Ctrl-C
 FIRST_WORK, MAX_WORK = 16, 100_000
@@ -45,16 +49,31 @@ class RunState:
     memory: list[bytes]
     blocks: list[object]
     rows_spilled: int
+    metric_rows: list[Chunk | None]
     note: str
+
+
+def _poll(recording: MetricRecording, beat: heartbeat.Heartbeat) -> None:
+    """The loop calls this when a buffer is full, and now and then within a very long sample."""
+    if not recording.make_room():
+        beat.raise_if_interrupted()
 
 
 class Simulation:
     """Between calls it rests at an instant with the plants sampled and the controllers not yet run.
 
-    It holds `capacity` rows; when they are full it hands them to `spill`, and overwrites them.
+    It holds `capacity` rows; when they are full it hands them to `spill`, and overwrites them. Apart
+    from those it keeps the rows that the metrics need, in `scratch_folder` if there are many.
     """
 
-    def __init__(self, plan: Plan, capacity: int, spill: Callable[[Table], None] | None = None) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        capacity: int,
+        spill: Callable[[Table], None] | None = None,
+        metric_needs: Sequence[RowsNeeded] = (),
+        scratch_folder: Path | None = None,
+    ) -> None:
         self.plan, self._spill = plan, spill
         self.seconds, self.rows_spilled = 0.0, 0
         self.failure: str | None = None
@@ -68,10 +87,13 @@ class Simulation:
         self._heartbeat = heartbeat.current()
         self._begin_heartbeat()
         self._monitor = Monitor(pulse=self._heartbeat.pulse, poll_words=[0] * HEADER_WORDS)
-        self._poll = Callback(self._heartbeat.raise_if_interrupted, self._monitor.poll_words)
-        self._monitor.poll = self._poll.address
         self._assembly = Assembly(plan, self._monitor, capacity)
         self._system = self._assembly.system
+        self.metric_recording = MetricRecording(plan, self._system, metric_needs, scratch_folder)
+        self._poll = Callback(
+            partial(_poll, self.metric_recording, self._heartbeat), self._monitor.poll_words
+        )
+        self._monitor.poll = self._poll.address
 
     def _begin_heartbeat(self) -> None:
         timebase, titles = self.plan.timebase, [faults.title(each) for each in self._components]
@@ -111,12 +133,15 @@ class Simulation:
 
     def save_state(self) -> RunState:
         blocks = [each.program.save_python_state() for each in self.plan.blocks]
-        return RunState(self._memory.copy(), blocks, self.rows_spilled, self.note)
+        return RunState(
+            self._memory.copy(), blocks, self.rows_spilled, self.metric_recording.save(), self.note
+        )
 
     def load_state(self, state: RunState) -> None:
         self._memory.load(state.memory)
         for block, saved in zip(self.plan.blocks, state.blocks, strict=True):
             block.program.restore_python_state(saved)
+        self.metric_recording.load(state.metric_rows)
         self.rows_spilled, self.note = state.rows_spilled, state.note
         self.failure, self._was_written = None, False
         self._writers.clear()  # making one changes the state

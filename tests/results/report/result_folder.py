@@ -7,7 +7,7 @@ import pyarrow as pa
 from pyarrow import parquet
 
 from fmuloop.description.metrics import Metric
-from fmuloop.metrics.declared import measure
+from fmuloop.metrics.declared import evaluators_for, measure
 from fmuloop.results.folder import save_summary
 from fmuloop.results.rows import MemoryRows
 from fmuloop.results.summary import Column, ComponentSummary, Parameter, RunSummary, Summary
@@ -80,7 +80,9 @@ def make_run(scenario, variant, tau, *, time=TIME, report=None, level="averaged"
         "variant": variant,
         "fidelity": level,
         "experiment": {"metrics": METRICS, "report": report, "tolerance": 1e-6},
-        "measurements": measure(metrics, MemoryRows(table).read, COLUMNS, scenario, variant),
+        "measurements": measure(
+            evaluators_for(metrics, COLUMNS, scenario, variant), MemoryRows(table), scenario, variant
+        ),
         "rows": len(time),
         "end_time": time[-1],
         "seconds": 0.01,

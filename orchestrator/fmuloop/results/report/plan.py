@@ -23,11 +23,11 @@ class Curve:
     name: str
     unit: str
     role: str
-    gauge: MetricEvaluator | None = None
+    evaluator: MetricEvaluator | None = None
 
     @property
     def columns(self) -> list[str]:
-        return self.gauge.columns if self.gauge else [self.name]
+        return self.evaluator.columns if self.evaluator else [self.name]
 
     @property
     def component(self) -> str:
@@ -51,9 +51,9 @@ class FigurePlan:
     """In its caption, after the title."""
 
 
-def measured_curve(gauge: MetricEvaluator) -> str:
+def measured_curve(evaluator: MetricEvaluator) -> str:
     """The name of the curve that a metric measures."""
-    metric = gauge.metric
+    metric = evaluator.metric
     if metric.signal is not None:
         return metric.signal
     phases = metric.voltages if metric.three_phase == "voltage" else metric.currents
@@ -109,8 +109,8 @@ class Planner:
             if name == curve.name and (curve.role != "input" or self._is_only_record(curve)):
                 groups.setdefault(stem(curve.name), []).append(curve)
         measured: dict[str, list[Curve]] = {}
-        for gauge in (gauge for run in self.runs for gauge in run.gauges.values()):
-            name, target = measured_curve(gauge), gauge.metric.target_signal
+        for evaluator in (evaluator for run in self.runs for evaluator in run.evaluators.values()):
+            name, target = measured_curve(evaluator), evaluator.metric.target_signal
             group = measured.setdefault(stem(name), groups.pop(stem(name), [self.curves[name]]))
             if target and all(curve.name != target for curve in group):
                 group.append(self.curves[target])
@@ -175,13 +175,13 @@ def _curves(runs: Iterable[Run]) -> dict[str, Curve]:
         for name, column in run.summary.columns.items():
             if name != "time":
                 curves.setdefault(name, Curve(name, column.unit, column.role))
-        for name, gauge in run.gauges.items():
-            derived = measured_curve(gauge)
-            curves.setdefault(derived, Curve(derived, gauge.signal_unit, "output", gauge))
+        for name, evaluator in run.evaluators.items():
+            derived = measured_curve(evaluator)
+            curves.setdefault(derived, Curve(derived, evaluator.signal_unit, "output", evaluator))
             curves[f"metrics.{name}"] = curves[derived]
             # A reference often has no unit of its own, but a metric tells what follows it.
-            if (target := gauge.metric.target_signal) and not curves[target].unit:
-                curves[target] = replace(curves[target], unit=gauge.signal_unit)
+            if (target := evaluator.metric.target_signal) and not curves[target].unit:
+                curves[target] = replace(curves[target], unit=evaluator.signal_unit)
     return curves
 
 

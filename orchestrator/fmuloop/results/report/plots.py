@@ -9,7 +9,6 @@ import numpy as np
 
 from fmuloop.description.report import Plot
 from fmuloop.description.units import display_conversion
-from fmuloop.metrics.spectrum import harmonics
 from fmuloop.metrics.trace import Array, NoValueError, Piece
 from fmuloop.results.report.decimation import Decimator, MeanDecimator
 from fmuloop.results.report.figure import (
@@ -57,7 +56,7 @@ def study_figures(study: Study, signals: Sequence[str] | None = None) -> dict[st
     if any(ripple.periods and ripple.until == -math.inf for ripple in ripples.values()):
         study.notices.append(
             "The rows of a switched run are in step with its carrier, so they show no switching ripple. "
-            "record_fine records it."
+            "The metrics include it, and record_fine records it."
         )
     if signals is None:
         plans = {
@@ -97,7 +96,7 @@ def _ripple_detail(planner: Planner, ripples: dict[str, _Ripple]) -> list[Figure
     ripple = max((ripples[run.name] for run in planner.runs), key=lambda ripple: ripple.until)
     first_of_unit: dict[str, str] = {}
     for curve in planner.curves.values():
-        if ripple.period_of(curve) and curve.unit in ("A", "N.m", "V") and not curve.gauge:
+        if ripple.period_of(curve) and curve.unit in ("A", "N.m", "V") and not curve.evaluator:
             first_of_unit.setdefault(curve.unit, curve.name)
     if not first_of_unit:
         return []
@@ -109,7 +108,7 @@ def _ripple_detail(planner: Planner, ripples: dict[str, _Ripple]) -> list[Figure
 
 
 class _Lines:
-    """The thinned rows of every curve of every run that the plans show."""
+    """The decimated rows of every curve of every run that the plans show."""
 
     def __init__(self, plans: list[FigurePlan], ripples: dict[str, _Ripple]) -> None:
         wanted: dict[Run, dict[tuple[str, tuple[float, float], float | None], Curve]] = {}
@@ -128,7 +127,7 @@ class _Lines:
         points = max(min(POINTS_PER_REPORT // max(drawn, 1), POINTS_PER_LINE), 16)
         self._pieces: dict[tuple[str, str, tuple[float, float], bool], Piece] = {}
         for run, curves in wanted.items():
-            thinners = {}
+            decimators = {}
             for name, window, period in curves:
                 extent = (
                     max(window[0], run.start),
@@ -136,7 +135,7 @@ class _Lines:
                     run.summary.rows,
                     points,
                 )
-                thinners[name, window, period] = (
+                decimators[name, window, period] = (
                     MeanDecimator(*extent, period) if period else Decimator(*extent)
                 )
             for batch in run.rows.batches(
@@ -144,16 +143,16 @@ class _Lines:
             ):
                 for key, curve in curves.items():
                     with np.errstate(over="ignore", invalid="ignore"):
-                        thinners[key].add(batch["time"], _values(curve, batch))
-            for (name, window, period), thinner in thinners.items():
-                self._pieces[run.name, name, window, bool(period)] = thinner.result()
+                        decimators[key].add(batch["time"], _values(curve, batch))
+            for (name, window, period), decimator in decimators.items():
+                self._pieces[run.name, name, window, bool(period)] = decimator.result()
 
     def get(self, run: Run, curve: Curve, plan: FigurePlan, *, mean: bool = False) -> Piece | None:
         return self._pieces.get((run.name, curve.name, plan.window, mean))
 
 
 def _values(curve: Curve, batch: dict[str, Array]) -> Array:
-    return curve.gauge.values(batch) if curve.gauge else np.asarray(batch[curve.name], np.float64)
+    return curve.evaluator.values(batch) if curve.evaluator else np.asarray(batch[curve.name], np.float64)
 
 
 def _caption(study: Study, text: str, scenario: str | None) -> str:
@@ -256,14 +255,14 @@ def _range_before_divergence(lines: list[Line], failed: list[Line]) -> tuple[flo
     values = {id(line): np.asarray(line.y)[np.isfinite(line.y)] for line in lines}
     if not (failed := [line for line in failed if _peaks_late(values[id(line)])]):
         return None
-    wild = np.concatenate([values.pop(id(line)) for line in failed])
-    calm = np.concatenate([*values.values(), np.empty(0)])
-    if not calm.size:
-        calm = np.sort(np.abs(wild))[: len(wild) // 2] * [[-1], [1]]
-    size = float(np.abs(calm).max(initial=0.0))
-    if not 0 < size < np.abs(wild).max(initial=0.0) / DIVERGED_BY:
+    diverged = np.concatenate([values.pop(id(line)) for line in failed])
+    normal = np.concatenate([*values.values(), np.empty(0)])
+    if not normal.size:
+        normal = np.sort(np.abs(diverged))[: len(diverged) // 2] * [[-1], [1]]
+    size = float(np.abs(normal).max(initial=0.0))
+    if not 0 < size < np.abs(diverged).max(initial=0.0) / DIVERGED_BY:
         return None
-    return float(calm.min()) - size, float(calm.max()) + size
+    return float(normal.min()) - size, float(normal.max()) + size
 
 
 def _peaks_late(values: np.ndarray) -> bool:
@@ -287,18 +286,18 @@ def _axis_name(study: Study, part: PanelPlan, curves: list[Curve]) -> str:
 def _bands(part: PanelPlan, runs: list[Run], window: tuple[float, float]) -> list[Band]:
     shown = {curve.name for curve in part.curves}
     bands: list[Band] = []
-    for run, gauge in ((each, gauge) for each in runs for gauge in each.gauges.values()):
-        start, stop = max(gauge.start, run.start), min(gauge.stop, run.summary.end_time)
+    for run, evaluator in ((each, evaluator) for each in runs for evaluator in each.evaluators.values()):
+        start, stop = max(evaluator.start, run.start), min(evaluator.stop, run.summary.end_time)
         seen = min(stop, window[1]) - max(start, window[0])
         # The stub of another event's band would only stretch the axis.
-        if measured_curve(gauge) not in shown or seen < 0.2 * min(stop - start, window[1] - window[0]):
+        if measured_curve(evaluator) not in shown or seen < 0.2 * min(stop - start, window[1] - window[0]):
             continue
         with suppress(NoValueError):
-            if limits := gauge.band(run.rows.read):
-                gain, offset = display_conversion(gauge.signal_unit, part.unit)
+            if limits := evaluator.band(run.rows):
+                gain, offset = display_conversion(evaluator.signal_unit, part.unit)
                 low, high = (limit * gain + offset for limit in limits)
-                label = gauge.metric.kind.replace("_time", " band")
-                # Bands round each run's own final value nearly coincide.
+                label = evaluator.metric.kind.replace("_time", " band")
+                # Bands around each run's own final value nearly coincide.
                 if not any(band.label == label and abs(band.low - low) < (high - low) / 4 for band in bands):
                     bands.append(Band(low, high, start, stop, label))
     return bands
@@ -326,18 +325,17 @@ def _spectra(study: Study, runs: list[Run]) -> Iterator[Figure]:
     spectra: dict[tuple[str, float, float], dict[Run, Bars]] = {}
     for index, run in enumerate(runs):
         # One spectrum serves every metric of a signal and window; that of thd has the orders asked for.
-        gauges = {
-            (measured_curve(gauge), max(gauge.start, run.start), min(gauge.stop, run.summary.end_time)): gauge
+        names = {
+            (measured_curve(each), max(each.start, run.start), min(each.stop, run.summary.end_time)): name
             for kind in ("distortion", "harmonic", "thd")
-            for gauge in run.gauges.values()
-            if gauge.metric.kind == kind
+            for name, each in run.evaluators.items()
+            if each.metric.kind == kind
         }
-        for key, gauge in gauges.items():
-            with suppress(NoValueError):
-                limits = gauge.options.get("fundamental"), gauge.options.get("max_order")
-                found = harmonics(gauge.trace(run.rows.read), *limits)
+        for key, name in names.items():
+            # A run that failed has no spectra in its summary, and neither has an older result.
+            if found := run.summary.spectra.get(name) or run.evaluators[name].spectrum_to_plot(run.rows):
                 label = f"{quantity(found.frequency, 'Hz', 5)}, THD {quantity(found.thd, '%', 3)}"
-                sizes = 100 * found.amplitudes[2:] / found.amplitudes[1]
+                sizes = 100 * np.array(found.amplitudes[2:]) / found.amplitudes[1]
                 width = 0.8 / len(runs)
                 orders = np.arange(len(sizes)) + 2 + width * (index - (len(runs) - 1) / 2)
                 bars = Bars(orders, sizes, f"{run.label}: {label}".lstrip(": "), run.colour, width)

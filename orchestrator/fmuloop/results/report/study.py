@@ -30,11 +30,11 @@ class Run:
     def metrics(self) -> dict[str, Metric]:
         tables = self.summary.experiment.get("metrics", {})
         declared = {name: Metric.model_validate(table) for name, table in tables.items()}
-        # A run that was lost has no columns to apply them to.
+        # A run that crashed has no columns to apply them to.
         return applying(declared, self.summary.scenario, self.summary.variant) if self.summary.columns else {}
 
     @cached_property
-    def gauges(self) -> dict[str, MetricEvaluator]:
+    def evaluators(self) -> dict[str, MetricEvaluator]:
         return {
             name: MetricEvaluator(name, metric, self.summary.columns) for name, metric in self.metrics.items()
         }

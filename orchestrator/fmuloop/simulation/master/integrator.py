@@ -3,7 +3,7 @@
 import math
 
 from fmuloop._support.native.kernels import inlined, kernel
-from fmuloop.simulation.master import equations
+from fmuloop.simulation.master import equations, probes
 from fmuloop.simulation.master.cells import count_step, halt
 from fmuloop.simulation.master.choice import ATTEMPTS_BETWEEN_REVIEWS, fall_back, review_method
 from fmuloop.simulation.master.crossings import EPSILON, stop_at_crossing
@@ -153,12 +153,16 @@ def integrate(system: Subsystem, end: float, is_sampled: bool) -> None:
         target = event_time if event_time < end - rounding else end
         if target > solver.time:
             _step_towards(system, target, span, is_sampled and target == end)
-        if solver.time >= target and event_time <= target + rounding:
+        has_time_event = solver.time >= target and event_time <= target + rounding
+        if system.has_probe and (has_time_event or equations.event_is_pending(system)):
+            probes.before_event(system)
+        if has_time_event:
             equations.mark_time_events(system, target + rounding)
         if solver.time < end:
             if equations.event_is_pending(system):
                 _handle_inner_event(system, span)
             equations.halt_if_terminated(system)
+            probes.after_jump(system, solver.time)
         count_step(system.monitor, solver.time)
         steps += 1
         if steps == MAX_STEPS_PER_SPAN:

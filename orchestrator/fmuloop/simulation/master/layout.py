@@ -64,7 +64,7 @@ class Monitor(Struct):
     terminated: bool
     discrete_changes: int  # events and new discrete inputs, in all FMUs
     work_left: int  # in instants and evaluations; at zero the loop hands back to Python
-    poll: int  # a callback, for Ctrl-C within a sample that is too long to wait for
+    poll: int  # a callback, for a full `MetricBuffer`, and for Ctrl-C within a very long sample
     poll_words: Stateless[Ints]
 
 
@@ -346,6 +346,34 @@ class Schedule(Struct):
     repeats: bool  # an event in one plant may change what another has been given
 
 
+class MetricBuffer(Struct):
+    columns: Stateless[list[Cell]]
+    table: Stateless[Floats]  # `capacity` values for each column, time first
+    capacity: int
+    rows: int
+
+
+class ProbeWindow(Struct):
+    start: float
+    stop: float
+    interval: float  # of its grid; zero if it has none
+
+
+class Probe(Struct):
+    """Takes rows for the metrics between samples: at jumps, at events and on a grid."""
+
+    buffer: Stateless[MetricBuffer]
+    readings: Stateless[list[Reading]]
+    windows: Stateless[list[ProbeWindow]]
+    origin: float  # of the grids
+    shortest_period: float
+    next_point: float  # of a grid
+    next_sample: float  # infinite while the next instant is only one of the recording
+    jumps: bool  # a row is due once the present jump has acted
+    last_time: float
+    last_values: Floats
+
+
 class Subsystem(Struct):
     """Model Exchange FMUs that are integrated as one system of equations; or one co-simulation FMU."""
 
@@ -366,6 +394,8 @@ class Subsystem(Struct):
     modulators: list[CarrierModulator]
     carrier_frequency: float  # the highest of theirs
     is_in_cluster: bool
+    has_probe: bool
+    probe: Probe
 
 
 class Channel(Struct):
@@ -465,3 +495,6 @@ class System(Struct):
     late_schedule: Schedule  # carries a controller's new output through a plant to the next plant
     controllers: list[ControllerTask]
     recorder: Recorder
+    metric_samples: Stateless[MetricBuffer]
+    first_metric_time: float
+    last_metric_time: float

@@ -16,6 +16,7 @@ from fmuloop.simulation.master.layout import (
     Stage,
     System,
 )
+from fmuloop.simulation.master.probes import append_row
 from fmuloop.simulation.master.spans import advance
 from fmuloop.simulation.master.waveforms import add_terms
 
@@ -43,6 +44,7 @@ def run(system: System) -> None:
         if len(system.late_schedule.steps):
             settle_plants(system.monitor, system.late_schedule, system.tick, system.time)
         record_row(system)
+        record_for_metrics(system)
         if len(system.sampled_channels):
             watch_sampled_channels(system)
         if system.tick == system.stop_tick or system.monitor.terminated:
@@ -142,6 +144,13 @@ def record_row(system: System) -> None:
 
 
 @inlined
+def record_for_metrics(system: System) -> None:
+    is_sample = not system.only_recording or system.monitor.terminated
+    if is_sample and system.first_metric_time <= system.time <= system.last_metric_time:
+        append_row(system.monitor, system.metric_samples, system.time)
+
+
+@inlined
 def next_instant(system: System) -> int:
     if system.next_base_tick == system.tick:
         system.next_base_tick += system.period
@@ -166,6 +175,11 @@ def advance_plants(system: System, next_tick: int) -> None:
             due = system.tick + period if period else next_tick
             for fmu in subsystem.fmus:
                 fmu.next_tick = due
+            if subsystem.has_probe:
+                is_sample = period != 0 or not system.only_recording
+                subsystem.probe.next_sample = (
+                    system.start_time + seconds(system, due) if is_sample else np.inf
+                )
             if due <= system.stop_tick and not subsystem.is_in_cluster:
                 end = system.start_time + seconds(system, due) if period else next_time
                 # A slower FMU is not read ahead: its outputs must hold until its next instant.

@@ -3,7 +3,7 @@
 import math
 
 from fmuloop._support.native.kernels import inlined, kernel
-from fmuloop.simulation.master import equations
+from fmuloop.simulation.master import equations, probes
 from fmuloop.simulation.master.cells import propagate
 from fmuloop.simulation.master.cosimulation import do_step
 from fmuloop.simulation.master.forcing import apply_forcings, fastest_rate, select_pieces
@@ -56,11 +56,13 @@ def _advance_itself(system: Subsystem, time: float, end: float, nominal_step: fl
             select_pieces(system, (time + end) / 2)
             apply_forcings(system, (time + end) / 2)
         else:
-            stop = begin_span(system, time, end)
+            stop = probes.stop_at_grid(system, begin_span(system, time, end))
             stop = _hold_at_midpoint(system, time, stop) if system.is_forced else stop
         equations.send_inputs(system)
         equations.halt_if_terminated(system)
+        probes.after_jump(system, time)
         do_step(system.first, stop, nominal_step if time == start and stop == end else stop - time)
+        probes.after_span(system, stop)
         time = stop
 
 
@@ -70,8 +72,10 @@ def advance(system: Subsystem, time: float, end: float, nominal_step: float, is_
         _advance_itself(system, time, end, nominal_step)
         return
     while time < end:
-        stop = begin_span(system, time, end)
+        stop = probes.stop_at_grid(system, begin_span(system, time, end))
         equations.send_inputs(system)
         equations.halt_if_terminated(system)
+        probes.after_jump(system, time)
         integrate(system, stop, is_sampled and stop == end)
+        probes.after_span(system, stop)
         time = stop

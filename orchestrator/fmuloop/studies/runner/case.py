@@ -10,6 +10,7 @@ from fmuloop.blocks.program import Engine
 from fmuloop.description.experiment import Description, validate
 from fmuloop.description.overrides import Document, overridden
 from fmuloop.metrics import declared
+from fmuloop.metrics.evaluator import MetricEvaluator
 from fmuloop.simulation.components.plants import Built, choose_plant, level_names
 from fmuloop.simulation.plan import Plan
 from fmuloop.toolchain.library import FAMILIES
@@ -29,6 +30,8 @@ class Case:
     variant: str | None = None
     built: Built | None = None
     """FMUs already built from Modelica. The case takes these as they are, and adds any that it builds."""
+    keeps_rows: bool = True
+    """False if only its metrics are wanted."""
 
     def description(self) -> Description:
         with located(self.label):
@@ -50,6 +53,9 @@ class Case:
             if description.metrics:
                 declared.check(description.metrics, plan.columns, plan.stop, scenario, variant, plan.start)
         return plan
+
+    def evaluators(self, plan: Plan) -> dict[str, MetricEvaluator]:
+        return declared.evaluators_for(plan.description.metrics, plan.columns, self.scenario, self.variant)
 
 
 def chosen(kind: str, wanted: str | Sequence[str] | None, table: Mapping[str, Any]) -> list[str | None]:

@@ -10,8 +10,8 @@ from fmuloop._support.errors import InputError, RunError, located
 from fmuloop._support.progress import progress_bar
 from fmuloop.blocks.program import Engine
 from fmuloop.metrics import declared
-from fmuloop.results.records import Measurement
-from fmuloop.results.rows import FileRows, MemoryRows, Rows
+from fmuloop.results.records import Measurement, Spectrum
+from fmuloop.results.rows import FileRows, MemoryRows, Rows, Table
 from fmuloop.results.run import StoredRun
 from fmuloop.results.summary import RunSummary, Status
 from fmuloop.simulation.account import describe_components, engine_of
@@ -24,6 +24,7 @@ from fmuloop.studies.runner.interruption import CtrlC
 MAX_VALUES_IN_MEMORY = 5 * 10**8
 VALUES_PER_BATCH = 2**21
 MIN_ROWS_PER_BATCH = 4096
+MAX_ROWS_DISCARDED_AT_ONCE = 2**14 + 8
 BYTES_PER_VALUE = {".csv": 28, ".mat": 16, ".parquet": 8}
 
 
@@ -35,8 +36,12 @@ class Execution(Simulation):
         plan = case.plan(engine)
         width = len(plan.recorded) + 1
         with located(case.label):
-            _require_room(plan.most_rows * width, file)
-            capacity, spill = plan.most_rows, None
+            capacity: int = plan.most_rows
+            spill: Callable[[Table], None] | None = None
+            if case.keeps_rows:
+                _require_room(plan.most_rows * width, file)
+            else:
+                capacity, spill = min(capacity, MAX_ROWS_DISCARDED_AT_ONCE), lambda rows: None
             if file:
                 from fmuloop.results.writers import RowWriter
 
@@ -44,7 +49,8 @@ class Execution(Simulation):
                 # An odd stride keeps the columns out of each other's cache lines.
                 batch = max(VALUES_PER_BATCH // width, MIN_ROWS_PER_BATCH) // 16 * 16 + 8
                 capacity, spill = min(capacity, batch), self._writer.append
-            super().__init__(plan, capacity, spill)
+            needs = [each.rows_needed for each in case.evaluators(plan).values()]
+            super().__init__(plan, capacity, spill, needs, file and file.parent)
         self.ctrl_c = CtrlC(self._heartbeat)
 
     def simulate(self, on_progress: Callable[[float], None] | None = None, stop_tick: int = NEVER) -> None:
@@ -55,10 +61,12 @@ class Execution(Simulation):
         except RunError as error:
             self.failure = str(error)
 
-    def measure(self, rows: Rows | None = None) -> dict[str, Measurement]:
-        """The metrics of a run that has finished."""
-        case, plan, read = self.case, self.plan, (rows or MemoryRows(self.rows())).read
-        return declared.measure(plan.description.metrics, read, plan.columns, case.scenario, case.variant)
+    def measure(self, *, with_spectra: bool = False) -> tuple[dict[str, Measurement], dict[str, Spectrum]]:
+        """The metrics of a run that has finished, and the spectra that its report shows."""
+        case, evaluators, rows = self.case, self.case.evaluators(self.plan), self.metric_recording.rows()
+        measurements = declared.measure(evaluators, rows, case.scenario, case.variant)
+        spectra = {name: each.spectrum_to_plot(rows) for name, each in evaluators.items() if with_spectra}
+        return measurements, {name: each for name, each in spectra.items() if each}
 
     def outcome(self, status: Status, message: str = "") -> StoredRun:
         """The rows so far and their summary. With a file this completes it, so call it once."""
@@ -68,12 +76,13 @@ class Execution(Simulation):
         rows: Rows = MemoryRows(table)
         if self._file:
             self._writer.append(table)
-            written = self._writer.close(status)
-            rows = written if self.rows_spilled else rows
-        measurements = {}
+            self._writer.close(status)
+        measurements: dict[str, Measurement] = {}
+        spectra: dict[str, Spectrum] = {}
         try:
             with self.ctrl_c.allowed():
-                measurements = self.measure(rows) if status == "ok" else {}
+                if status == "ok":
+                    measurements, spectra = self.measure(with_spectra=True)
                 if self._file:
                     self._writer.convert(status)
         except KeyboardInterrupt:
@@ -92,6 +101,7 @@ class Execution(Simulation):
             engine=engine_of(plan),
             metrics={name: each.value for name, each in measurements.items()},
             measurements=measurements,
+            spectra=spectra,
             scenario=case.scenario,
             variant=case.variant,
             fidelity="+".join(levels) or None,

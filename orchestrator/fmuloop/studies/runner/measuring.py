@@ -37,9 +37,9 @@ def measure(choice: Choice, context: JobContext, *, seed: int = 0, trace: bool =
 
 
 def _without_trace(choice: Choice, context: JobContext, seed: int, warnings: list[str]) -> Outcome:
-    """It records only what the metrics need, and reuses the system of an earlier case if it can."""
+    """It keeps no rows, and reuses the system of an earlier case if it can."""
     case, kept = context.case(choice), context.kept_systems
-    case = replace(case, document=case.document | {"record": []})
+    case = replace(case, document=case.document | {"record": []}, keeps_rows=False)
     run = kept.pop(choice[:2], None)
     if not (run and run.restart(case, choice.values)):
         seed_globals(seed)
@@ -53,7 +53,8 @@ def _without_trace(choice: Choice, context: JobContext, seed: int, warnings: lis
         kept[choice[:2]] = run
     if len(kept) > MAX_SYSTEMS_KEPT:
         del kept[next(iter(kept))]
-    return Outcome(True, run.note, run.measure())
+    measurements, _ = run.measure()
+    return Outcome(True, run.note, measurements)
 
 
 def _with_trace(choice: Choice, context: JobContext, seed: int, warnings: list[str]) -> Outcome:

@@ -8,14 +8,14 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 from fmuloop._support.errors import FmuloopError, InputError, RunError, located
 from fmuloop._support.files import cache_root, file_digest
 from fmuloop.blocks.tracebacks import is_installed
 from fmuloop.metrics import declared
-from fmuloop.metrics.trace import NoValueError
 from fmuloop.results.records import Measurement
+from fmuloop.results.rows import NO_ROWS
 from fmuloop.results.summary import ComponentSummary
 from fmuloop.simulation.account import describe_components
 from fmuloop.simulation.master.entry import master_loop
@@ -130,7 +130,7 @@ def check_case(choice: Choice, context: JobContext) -> CasePreview:
     given = (fmu.choice.path for fmu in plan.fmus if fmu.choice.path not in context.built.values())
     named = (case.directory / text for text in _strings(case.document))
     files = files_within(given) | {_normal(file) for file in (*code, *data, *named) if os.path.isfile(file)}  # noqa: PTH113 (any text may be tried)
-    metrics = declared.measure(plan.description.metrics, _no_rows, plan.columns, case.scenario, case.variant)
+    metrics = declared.measure(case.evaluators(plan), NO_ROWS, case.scenario, case.variant)
     return CasePreview(choice, components, metrics, plan.most_rows * (len(plan.recorded) + 1), files)
 
 
@@ -164,10 +164,6 @@ def _strings(value: Any) -> Iterator[str | Path]:
     elif isinstance(value, Mapping | list):
         for each in value.values() if isinstance(value, Mapping) else value:
             yield from _strings(each)
-
-
-def _no_rows(*_: object) -> NoReturn:
-    raise NoValueError("")
 
 
 @functools.cache

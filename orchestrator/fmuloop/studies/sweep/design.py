@@ -96,7 +96,7 @@ class Design:
 
 
 def _shares(table: SweepTable, dimensions: int) -> NDArray[np.float64]:
-    """A row a sample. More samples with the same seed begin with the same rows."""
+    """One row per sample. More samples with the same seed begin with the same rows."""
     count, generator = table.samples or 1, np.random.default_rng(table.seed)
     if table.method == "random":
         return generator.random((count, dimensions))

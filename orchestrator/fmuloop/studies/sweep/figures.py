@@ -66,7 +66,7 @@ def curves(cases: Cases, axis: Varied) -> Figure:
     splits = len(variants) == len(others) == 1 and cases.table[others[0].name].nunique() <= MAX_LINES
     caption = f"The metrics against {cases.label(axis.name)}"
     if axis.is_drawn or not axis.is_numeric:
-        draw, caption = _cloud, f"{caption}, a point a case"
+        draw, caption = _cloud, f"{caption}, one point per case"
         caption += (
             f" for {MAX_POINTS:,} of the cases" if len(cases.table) > MAX_POINTS * len(variants) else ""
         )
