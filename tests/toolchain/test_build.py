@@ -23,13 +23,13 @@ from fmuloop._support.errors import InputError, RunError
 from fmuloop._support.files import cache_root
 from fmuloop.toolchain import archive
 from fmuloop.toolchain.build import build_fmu, build_uncached
-from fmuloop.toolchain.patching import RECORD
+from fmuloop.toolchain.record import FILE as RECORD
 from fmuloop.toolchain.scripting import quote, run_calls
 from fmuloop.toolchain.translate import Model
 
 MODELS = Path(__file__).parents[1] / "models"
 LAG = """model Lag
-  output Real x(start=0, fixed=true, min=-1);
+  output Real x(start=0, fixed=true);
   Real y(start=2, fixed=true);
   output Real b, c;
 equation

@@ -16,6 +16,7 @@ from fmuloop.toolchain.openmodelica import find_omc, own_prefix, require_omc
 NOBODY = 65534
 # Everything is imported first: the interpreter's own files may be closed to the ordinary user.
 SESSION_BUILD = f"""
+import lxml.etree, xml.sax.saxutils
 import concurrent.futures.thread, encodings.cp437, encodings.unicode_escape, os, sys
 from pathlib import Path
 import filelock, OMPython, OMPython.OMTypedParser

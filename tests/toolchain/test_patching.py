@@ -11,6 +11,7 @@ from fmuloop.cli.commands.doctor import doctor
 from fmuloop.toolchain import patching
 from fmuloop.toolchain.build import build_fmu
 from fmuloop.toolchain.patching import AtLeast, OncePer, Patch, Replace, UnpackedFmu, apply_patches
+from fmuloop.toolchain.record import FILE as RECORD
 
 DESCRIPTION = '<d generationTool="OpenModelica Compiler {}"><CoSimulation modelIdentifier="M"/></d>'
 
@@ -79,7 +80,7 @@ def test_another_version_builds_and_each_missing_patch_is_reported(write, monkey
     with caplog.at_level(logging.WARNING, "fmuloop"):
         fmu = build_fmu(source, "M")
     assert final(fmu, fmi_type="ModelExchange")["y"] == 2
-    record = json.loads(zipfile.ZipFile(fmu).read(patching.RECORD))
+    record = json.loads(zipfile.ZipFile(fmu).read(RECORD))
     assert record["patches"] == []
     assert 'The patch "direct equation calls" is left out' in caplog.text
     doctor()

@@ -23,7 +23,6 @@ from fmuloop.simulation.components.fmu import FmuComponent
 from fmuloop.simulation.components.plants import Pwm
 from fmuloop.toolchain import library
 from fmuloop.toolchain.binary import Externals, compile_binary, find_gcc
-from fmuloop.toolchain.corrections import CVODE_STEP
 from fmuloop.toolchain.local_paths import HOME_IN_CMAKE
 from fmuloop.toolchain.openmodelica import VERSION, require_omc
 from fmuloop.toolchain.patching import (
@@ -34,13 +33,14 @@ from fmuloop.toolchain.patching import (
     Replace,
     UnpackedFmu,
     apply_patches,
+    c_string,
 )
+from fmuloop.toolchain.record import CO_SIMULATION_STEP
 
 # In the FMI layer, this follows the loading of the start values, in instantiation and in reset.
 _AFTER_START_VALUES = r"comp->fmuData->callback->read_input_fmu\(comp->fmuData->modelData\);"
-# Its CVODE ignores an importer's tolerance, and carries its history across the jumps of held inputs.
+# Importers ask for the default experiment's 1e-6, or for none. The FMU takes the tighter of theirs and this.
 CVODE_TOLERANCE = 1e-9
-_RESTART_CVODE = "comp->solverInfo->didEventStep = 1;\n        \\g<0>"
 
 Values = Mapping[Variable, list[Any]]
 
@@ -96,14 +96,10 @@ def _as_list(start: Any) -> list[Any]:
 
 
 def _settings(changed: Values) -> str:
-    """C that sets the values as an importer would. Text is spelt as numbers, so it stays text."""
+    """C that sets the values as an importer would."""
 
     def literal(value: Any) -> str:
-        return (
-            '"' + "".join(f"\\{byte:03o}" for byte in value.encode()) + '"'
-            if isinstance(value, str)
-            else repr(value)
-        )
+        return c_string(value.encode()) if isinstance(value, str) else repr(value)
 
     return "".join(
         f"\n  set{variable.accessor}(comp, {variable.reference}, {literal(value)});"
@@ -122,7 +118,6 @@ def _export_patch(changed: Values, old_guid: str, guid: str) -> Patch:
     edits = [
         Replace("sources/{id}*.[ch]", re.escape(old_guid), guid, AtLeast(1)),
         Replace(FMI_LAYER, _AFTER_START_VALUES, lambda found: found[0] + _settings(changed), 2),
-        Replace(FMI_LAYER, CVODE_STEP, _RESTART_CVODE, 1),
         Replace(
             "sources/{id}_init_fmu.c",
             r"(simulationInfo->tolerance = )[\d.e-]+;",
@@ -136,6 +131,8 @@ def _export_patch(changed: Values, old_guid: str, guid: str) -> Patch:
 def _rebuild(model: FmuModel, changed: Values, folder: Path, key: str) -> None:
     """Most importers do not set start values, so they go into the sources and from there into the binary."""
     unpacked, home = _copy(model, model.directory, folder / "fmu"), require_omc().parent.parent
+    if omitted := model.record.left_out.get(CO_SIMULATION_STEP):
+        raise RunError(f"{omitted} Build the plant with OpenModelica {VERSION} and gcc.")
     fmu = UnpackedFmu(unpacked)
     # Importers keep unpacked FMUs by their GUID, so other contents need another.
     patch = _export_patch(changed, model.description.guid, f"{{{uuid.UUID(key)}}}")

@@ -14,6 +14,7 @@ from fmuloop._support.files import cached, digest
 from fmuloop.fmi.archive import check_xml, unpack
 from fmuloop.fmi.quirks import Quirks, quirks_of
 from fmuloop.fmi.variables import Variable, defined_unit, describe_variable
+from fmuloop.toolchain.record import BuildRecord
 
 MAX_CLOCKS_NAMED = 3
 DEFAULT_DURATION, DEFAULT_ROWS = 1.0, 500
@@ -29,6 +30,7 @@ class FmuModel:
     variables: dict[str, Variable]
     feedthrough: dict[str, frozenset[str] | None]
     """The inputs on which each output depends at once; None where the FMU does not say."""
+    record: BuildRecord
 
     @property
     def is_fmi3(self) -> bool:
@@ -169,7 +171,7 @@ def _read_model(directory: Path) -> FmuModel:
         raise InputError(f"its modelDescription.xml cannot be read ({error}). Export it again.") from None
     if flaw := _flaw(description):
         raise InputError(f"{flaw}. Export it again.")
-    return FmuModel(directory, description, variables, feedthrough)
+    return FmuModel(directory, description, variables, feedthrough, BuildRecord.read(directory))
 
 
 def _flaw(description: Any) -> str | None:

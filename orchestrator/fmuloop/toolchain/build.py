@@ -28,15 +28,10 @@ _CLASS_NAME = re.compile(rf"{_IDENTIFIER}(\.{_IDENTIFIER})*")
 _LIBRARY_NAME = re.compile(rf"({_IDENTIFIER})(?: (\d[\w.+-]*))?")
 MAX_ATTEMPTS = 3
 MIN_FREE_MEGABYTES = 50  # omc reports a full disk as a fault of its own
-# The modules that decide what a built FMU holds.
+# The files that decide what a built FMU holds.
 _RECIPE = (
-    "translate.py",
-    "binary.py",
-    "archive.py",
-    "patching.py",
-    "local_paths.py",
-    "corrections.py",
-    "streamline.py",
+    *("translate.py", "binary.py", "archive.py", "refusals.py", "equations.py", "record.py", "patching.py"),
+    *("local_paths.py", "corrections.py", "do_step.c", "declarations.py", "streamline.py"),
 )
 
 
@@ -168,7 +163,7 @@ def build_uncached(model: Model, target: Path, session: Session | None = None) -
         with progress_bar(f"Building {model.class_name}"):
             translation = translate(model, folder, compiled=gcc is None, session=session)
             with located(f"{model.source}: cannot build {model.class_name}"):
-                return finish(translation, target, home, gcc)
+                return finish(model, translation, target, home, gcc, session)
 
 
 @contextmanager

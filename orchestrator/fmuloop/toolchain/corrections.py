@@ -1,61 +1,202 @@
-"""Patches that correct what omc's FMUs do, or what they declare."""
+"""Patches that correct what omc's FMUs compute."""
 
-from fmuloop.toolchain.patching import CHECKED_VERSIONS, FMI_LAYER, Patch, Replace, UnpackedFmu
+import re
+from pathlib import Path
+from xml.sax.saxutils import unescape
 
-CVODE_STEP = r"flag = cvode_solver_fmi_step\("
-_BEFORE_CVODE_STEP = r"""if (tNext - comp->fmuData->localData[0]->timeValue <= 1e-14 * fabs(tNext)) break;
-        CVodeSetMaxNumSteps(((CVODE_SOLVER *)comp->solverInfo->solverData)->cvode_mem, 10000000);
-        CVodeSetMinStep(((CVODE_SOLVER *)comp->solverInfo->solverData)->cvode_mem, 0);
-        \g<0>"""
-_NEED_COMPLETED_STEP = (
-    "nZeroCrossings",
-    "nSamples",
-    "nBaseClocks",
-    "nDiscreteReal",
-    "nVariablesInteger",
-    "nVariablesBoolean",
-    "nStateSets",
-    "nDelayExpressions",
-    "nSpatialDistributions",
-    "nNonLinearSystems",
+from fmuloop.toolchain.patching import (
+    CHECKED_VERSIONS,
+    FMI_LAYER,
+    OncePer,
+    Patch,
+    Replace,
+    UnpackedFmu,
+    c_string,
+    in_function,
 )
-_BOUNDS = r"violating [a-z/]+ constraint: (?:(-?\d+) <= )?(\S+)(?: <= (-?\d+))?, has value"
+from fmuloop.toolchain.record import CO_SIMULATION_STEP, CURRENT_VALUES, SOLVED_GUESS
+
+_CALL = "comp->fmuData->callback->%s(comp->fmuData, comp->threadData);"
+_MARK_AS_CURRENT = r"if \(comp->_need_update\)(\s*\{[^}]*comp->_need_update = )0;"
+_FIRST_TIMER = r"""\g<0>
+    LIST *timers = comp->fmuData->simulationInfo->intvlTimers;
+    nextTimerDefined = timers && listLen(timers) > 0;
+    if (nextTimerDefined) nextTimerActivationTime = ((SYNC_TIMER *)listFirstData(timers))->activationTime;"""
+_EVENTS_BEFORE_GET = r"""\g<0>
+#ifdef WITH_SUNDIALS
+  if (comp->_need_update == 1 && comp->state == model_state_cs_step_complete)
+    if (update_discrete_states(comp) != fmi2OK) return fmi2Error;
+#endif"""
+_STRING_DEFAULT = r'(string(Vars|Parameter)Data\[(\d+)\]\.attribute\.start = mmc_mk_scon\w*\()"(.*)"\);'
+_CATCHING = ("internalEventUpdate", "internalGetDerivatives", "internalGetEventIndicators")
 
 
-def _waive_completed_step(fmu: UnpackedFmu) -> None:
-    fmu.description.find("ModelExchange").set("completedIntegratorStepNotNeeded", "true")
+def _unescaped(text: str) -> bytes:
+    return unescape(text, {"&quot;": '"', "&apos;": "'", "&#10;": "\n", "&#13;": "\r"}).encode("latin-1")
 
 
-def _declare_integer_bounds(fmu: UnpackedFmu) -> None:
-    """omc leaves an Integer parameter's min and max out of the description; only its C code has them."""
-    bounds = {name: (low, high) for low, name, high in fmu.find_all("sources/{id}_08bnd*.c", _BOUNDS)}
-    for integer in fmu.description.iterfind("ModelVariables/ScalarVariable/Integer"):
-        for side, bound in zip(("min", "max"), bounds.get(integer.getparent().get("name"), ()), strict=False):
-            if bound and side not in integer.attrib:
-                integer.set(side, bound)
+def _declare_string_defaults(fmu: UnpackedFmu) -> None:
+    """omc writes a tab into the XML as it is, and a reader of XML takes that for a space."""
+    defaults = {
+        int(index) + (fmu.size("nVariablesString") if group == "Parameter" else 0): _unescaped(text).decode()
+        for _, group, index, text in fmu.find_all("sources/{id}_FMU.c", _STRING_DEFAULT)
+    }
+    for string in fmu.description.iterfind("ModelVariables/ScalarVariable/String[@start]"):
+        if "\t" in (default := defaults.get(int(string.getparent().get("valueReference")), "")):
+            string.set("start", default)
+
+
+def _own_do_step(found: re.Match[str]) -> str:
+    """Sources that are compiled without SUNDIALS, for Model Exchange, keep omc's."""
+    ours = Path(__file__).with_name("do_step.c").read_text(encoding="utf-8")
+    return f"#ifdef WITH_SUNDIALS\n{ours}#else\n{found[0]}\n#endif"
+
+
+def _hold_inputs(fmu: UnpackedFmu) -> None:
+    fmu.description.find("CoSimulation").set("canInterpolateInputs", "false")
 
 
 CORRECTIONS = (
+    # omc marks all values as current once it has evaluated the equations that the derivatives need.
     Patch(
-        "no needless completed step",
+        CURRENT_VALUES,
         CHECKED_VERSIONS,
-        "Plants without events run slower: they ask for fmi2CompletedIntegratorStep after each step.",
-        [_waive_completed_step],
-        applies=lambda fmu: fmu.has_none(*_NEED_COMPLETED_STEP),
-        needs_compiling=False,
+        "In other tools, an event that no derivative depends on comes late, and outputs can be out of date.",
+        [
+            Replace(
+                FMI_LAYER,
+                r'#include "fmu2_model_interface.h"',
+                r"\g<0>\n#define ONLY_DERIVATIVES_CURRENT 2",
+                1,
+            ),
+            Replace(
+                FMI_LAYER,
+                in_function("internalGetDerivatives|internalGetEventIndicators", _MARK_AS_CURRENT),
+                r"\1if (comp->_need_update == 1)\2ONLY_DERIVATIVES_CURRENT;",
+                2,
+            ),
+            Replace(
+                FMI_LAYER,
+                r"comp->fmuData->callback->function_ZeroCrossings\(",
+                rf"if (comp->_need_update) {_CALL % 'function_ZeroCrossingsEquations'}\n    \g<0>",
+                1,
+            ),
+            Replace(
+                FMI_LAYER,
+                in_function(
+                    "internal_CompletedIntegratorStep", r"(?=comp->fmuData->callback->functionAlgebraics)"
+                ),
+                rf"\1if (comp->_need_update == 1) {_CALL % 'functionODE'}\n    ",
+                1,
+            ),
+            Replace(
+                FMI_LAYER,
+                in_function("internal_CompletedIntegratorStep", r"done=1;"),
+                r"\1comp->_need_update = 0;\n    done=1;",
+                1,
+            ),
+        ],
     ),
     Patch(
-        "Integer bounds",
+        "checks of min and max",
         CHECKED_VERSIONS,
-        "A value outside the min and max of an Integer parameter is not refused.",
-        [_declare_integer_bounds],
-        needs_compiling=False,
+        "A variable that leaves its min and max during a run is not reported.",
+        [
+            Replace(
+                FMI_LAYER,
+                in_function("internal_CompletedIntegratorStep", r"(storePreValues\()"),
+                rf"\1{_CALL % 'checkForAsserts'}\n    \2",
+                1,
+            )
+        ],
     ),
     Patch(
-        "co-simulation step",
+        "assertions in functions",
         CHECKED_VERSIONS,
-        "Co-simulation fails on a step that needs over 1,000 solver steps, and on a time event that falls on "
-        "a communication point.",
-        [Replace(FMI_LAYER, CVODE_STEP, _BEFORE_CVODE_STEP, 1)],
+        "An assertion that fails inside a function crashes the process.",
+        [
+            Replace(
+                FMI_LAYER,
+                in_function("|".join(_CATCHING), r"(MMC_TRY_INTERNAL\(\w+\))(.*?MMC_CATCH_INTERNAL\(\w+\))"),
+                r"\1jmp_buf *old_jmp = threadData->mmc_jumper;\n  \2\n"
+                r"    threadData->mmc_jumper = threadData->simulationJumpBuffer;\3\n"
+                r"  threadData->mmc_jumper = old_jmp;",
+                len(_CATCHING),
+            )
+        ],
+        applies=lambda fmu: fmu.version != "1.27.1",  # which has this already
+    ),
+    # omc judges a first guess by the scaling of an earlier call, and on success returns that call's solution.
+    Patch(
+        SOLVED_GUESS,
+        CHECKED_VERSIONS,
+        "A nonlinear system can return an old solution, and dynamic state selection fails.",
+        [
+            Replace(
+                "sources/simulation/solver/nonlinearSolverHomotopy.c",
+                r" \|\| error_f_sqrd_scaled < \w+->ftol_sqrd\*1e-4"
+                r"(\)\s*\{[^}]*?vecCopy\(\w+->n, \w+->x)(, nlsData)",
+                r"\g<1>0\2",
+                1,
+            )
+        ],
+        applies=lambda fmu: fmu.size("nNonLinearSystems") > 0 and fmu.version != "1.25.5",  # an older solver
+    ),
+    Patch(
+        "next clock tick",
+        CHECKED_VERSIONS,
+        "A clock announces its next tick only once, so it ticks late or never in other tools.",
+        [Replace(FMI_LAYER, r"syncRet = handleTimersFMI\(.*\);", _FIRST_TIMER, 1)],
+    ),
+    Patch(
+        "start time",
+        CHECKED_VERSIONS,
+        "Clocks and delays count from the model's own start time, and not from that of the run.",
+        [
+            Replace(
+                FMI_LAYER,
+                r"comp->startTime = startTime;",
+                "comp->startTime = comp->fmuData->simulationInfo->startTime = startTime;",
+                1,
+            )
+        ],
+    ),
+    Patch(
+        "edges of inputs",
+        CHECKED_VERSIONS,
+        "edge() and change() of an input are never true.",
+        [Replace(FMI_LAYER, r"storePreValues\(comp->fmuData\);(?=\s*/\* activate sample event)", "", 1)],
+        applies=lambda fmu: fmu.version == "1.25.5",  # later versions have this already
+    ),
+    Patch(
+        "String defaults",
+        CHECKED_VERSIONS,
+        "A String's default is wrong if it holds a line break, a quote, a backslash, <, > or &.",
+        [
+            _declare_string_defaults,
+            Replace(
+                "sources/{id}_FMU.c",
+                _STRING_DEFAULT,
+                lambda found: f"{found[1]}{c_string(_unescaped(found[4]))});",
+                OncePer(r'attribute\.start = mmc_mk_scon\w*\("'),
+            ),
+        ],
+    ),
+    Patch(
+        CO_SIMULATION_STEP,
+        CHECKED_VERSIONS,
+        "In co-simulation, events act late or are lost and long steps fail, so plants cannot be exported.",
+        [
+            # Matches only if the patch for current values has been applied, which do_step.c relies on.
+            Replace(
+                FMI_LAYER,
+                r"#define ONLY_DERIVATIVES_CURRENT 2",
+                r"\g<0>\nstatic fmi2Status update_discrete_states(ModelInstance *comp);",
+                1,
+            ),
+            Replace(FMI_LAYER, r"(?ms)^fmi2Status fmi2DoStep\(.*?^\}", _own_do_step, 1),
+            Replace(FMI_LAYER, r"(?m)^fmi2Status updateIfNeeded\(.*\)\s*\{", _EVENTS_BEFORE_GET, 1),
+            _hold_inputs,
+        ],
     ),
 )

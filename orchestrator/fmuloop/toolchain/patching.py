@@ -3,7 +3,6 @@
 import copy
 import fnmatch
 import functools
-import json
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -16,7 +15,6 @@ Xml = Any
 CHECKED_VERSIONS = ("1.25.5", "1.26.3", "1.26.7", "1.27.1")
 FMI_LAYER = "sources/fmi-export/fmu2_model_interface.c*"  # ends in .c.inc before OpenModelica 1.26
 MODEL_CODE = "sources/*.[ch]"
-RECORD = "extra/fmuloop/build.json"
 _VERSION = re.compile(r"\d+\.\d+\.\d+\S*")
 
 
@@ -143,22 +141,19 @@ class Omission(NamedTuple):
         return f'The patch "{self.patch.name}" is left out, because {self.reason}. {self.patch.cost}'
 
 
-def obstacle(patch: Patch, version: str, *, will_compile: bool) -> Omission | None:
+def _obstacle(patch: Patch, version: str, will_compile: bool) -> str | None:
     """Why the patch cannot be used with this toolchain, whatever the model."""
     if version not in patch.checked_on:
-        checked = ", ".join(patch.checked_on)
-        return Omission(patch, f"it was checked on OpenModelica {checked}, and not on {version}")
-    if patch.needs_compiling and not will_compile:
-        return Omission(patch, "it needs gcc on Linux")
-    return None
+        return f"it was checked on OpenModelica {', '.join(patch.checked_on)}, and not on {version}"
+    return "it needs gcc on Linux" if patch.needs_compiling and not will_compile else None
 
 
 def apply_patches(fmu: UnpackedFmu, patches: Iterable[Patch], *, will_compile: bool) -> list[Omission]:
     """Apply each in turn, and return those that had to be left out."""
     omissions = []
     for patch in patches:
-        if omission := obstacle(patch, fmu.version, will_compile=will_compile):
-            omissions.append(omission)
+        if reason := _obstacle(patch, fmu.version, will_compile):
+            omissions.append(Omission(patch, reason))
             continue
         before = dict(fmu.edited), copy.deepcopy(fmu.description)
         try:
@@ -171,9 +166,11 @@ def apply_patches(fmu: UnpackedFmu, patches: Iterable[Patch], *, will_compile: b
     return omissions
 
 
-def write_record(folder: Path, patches: Iterable[Patch], omissions: Iterable[Omission]) -> None:
-    """So that whoever opens the FMU later knows which of omc's faults it is free of."""
-    left_out = {each.patch.name: str(each) for each in omissions}
-    record = {"patches": [each.name for each in patches if each.name not in left_out], "left_out": left_out}
-    (folder / RECORD).parent.mkdir(parents=True, exist_ok=True)
-    (folder / RECORD).write_text(json.dumps(record, indent=1), encoding="utf-8")
+def in_function(names: str, pattern: str) -> str:
+    """A pattern for the first match within each named C function. Group 1 is all that comes before it."""
+    return rf"(?ms)(^fmi2Status (?:{names})\((?:(?!^\}}).)*?){pattern}"
+
+
+def c_string(text: bytes) -> str:
+    """A C literal. Each byte is spelt as a number, so that text stays text."""
+    return '"' + "".join(f"\\{byte:03o}" for byte in text) + '"'

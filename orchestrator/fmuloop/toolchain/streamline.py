@@ -17,6 +17,7 @@ from fmuloop.toolchain.patching import (
 
 MAX_CALLS_INLINED = 500  # past that, compiling would take long
 
+_EQUATION = r"\w+_eqFunction_\d+"
 _EQUATION_TABLE = (
     r"(?s)(?P<table>\*const eqFunctions\[\d+\]\)\([^)]*\) = \{(?P<names>[\w\s,]*)\};.*?)"
     r"for \((?:int )?id = 0; id < \d+; id\+\+\) \{(?P<body>\s*eqFunctions\[id\]\([^{}]*)\}"
@@ -49,6 +50,19 @@ def _direct_calls(found: re.Match[str]) -> str:
     )
 
 
+def _skip_derivative_equations(fmu: UnpackedFmu) -> None:
+    """The FMU always evaluates the equations of the derivatives before those of the event indicators."""
+    bodies = fmu.find_all("sources/{id}.c", r"(?ms)^static void functionODE_system\d+\([^;{]*\{(.*?)^\}")
+    evaluated = set(re.findall(_EQUATION, "".join(bodies)))
+
+    def skip(function: re.Match[str]) -> str:
+        return "static void skipped(DATA *data, threadData_t *threadData) {}\n" + re.sub(
+            _EQUATION, lambda name: "skipped" if name[0] in evaluated else name[0], function[0]
+        )
+
+    Replace("sources/{id}_05evt.c", r"(?ms)^int \w+_function_ZeroCrossingsEquations\(.*?^\}", skip, 1)(fmu)
+
+
 def _reads_only_present_values(fmu: UnpackedFmu) -> bool:
     """The solvers of algebraic systems want earlier values, for a first guess."""
     steps_back = set(fmu.find_all(MODEL_CODE, r"localData\[(\w+)\]"))
@@ -76,6 +90,13 @@ SPEED_PATCHES = (
             )
         ],
         applies=_has_only_scalars,
+    ),
+    Patch(
+        "indicator equations once",
+        CHECKED_VERSIONS,
+        "Plants with events run slower: the equations of the derivatives are evaluated twice.",
+        [_skip_derivative_equations],
+        applies=lambda fmu: fmu.size("nZeroCrossings") > 0,
     ),
     Patch(
         "direct equation calls",

@@ -10,6 +10,7 @@ from pathlib import Path
 from fmuloop._support.errors import InputError, RunError, suggest
 from fmuloop._support.files import MODELICA_LIBRARY
 from fmuloop.toolchain.dependencies import files_of
+from fmuloop.toolchain.library import FAMILIES
 from fmuloop.toolchain.openmodelica import NO_INSTALL, may_install
 from fmuloop.toolchain.scripting import Session, done, quote, run_calls
 
@@ -48,6 +49,8 @@ class Translation:
     fmu: Path
     loaded: list[Path]
     """The file of each top-level class that omc loaded."""
+    library_parents: list[str]
+    """The classes in FmuLoop.Plants that the model is or extends, directly or not."""
 
 
 def translate(model: Model, folder: Path, *, compiled: bool, session: Session | None) -> Translation:
@@ -64,19 +67,44 @@ def translate(model: Model, folder: Path, *, compiled: bool, session: Session | 
             installed.add(missing)
 
 
+def translate_wrapper(model: Model, name: str, text: str, folder: Path, session: Session | None) -> None:
+    """Have omc write its files into `folder` for the class in `text`, which may use the model."""
+    calls = [f"loadString({quote(text)})", f"translateModel({name})", f"deleteClass({name})"]
+    if not (last := run_calls([*_set_up(model), *map(done, calls)], folder, session)[-1]).value:
+        raise InputError(_relevant(last.messages))
+
+
+def _set_up(model: Model) -> list[str]:
+    return [
+        done(f"setModelicaPath({quote(_search_path(model) + os.pathsep)} + getModelicaPath())"),
+        done(f"setCommandLineOptions({quote(' '.join(OPTIONS))})"),
+        *(done(_load(item)) for item in (*model.libraries, model.source) if not _is_collection(item)),
+    ]
+
+
+def _ancestors(class_name: str) -> str:
+    """A call that names the library's plants among a class's base classes, one to a line."""
+    classes = sorted({level.class_name for family in FAMILIES.values() for level in family.levels.values()})
+    is_it = f'if typeNameString(each_class) == "{class_name}" then 1 else 0'
+    lines = (
+        f"(if sum({is_it} for each_class in getAllSubtypeOf({parent}, qualified=true)) > 0 "
+        f'then "{parent}\\n" else "")'
+        for parent in classes
+    )
+    return " + ".join(['"\\n"', *lines])
+
+
 def _translate(model: Model, folder: Path, compiled: bool, session: Session | None) -> Translation:
-    loads = [_load(item) for item in (*model.libraries, model.source) if not _is_collection(item)]
     platforms = '{"static"}' if compiled else 'fill("", 0)'
     # The prefix names the binary and the C functions, so it must be a C identifier.
     prefix = quote(re.sub(r"\W", "_", model.class_name, flags=re.ASCII))
     build = f'buildModelFMU({model.class_name}, "2.0", "me_cs", {prefix}, {platforms})'
     replies = run_calls(
         [
-            done(f"setModelicaPath({quote(_search_path(model) + os.pathsep)} + getModelicaPath())"),
-            done(f"setCommandLineOptions({quote(' '.join(OPTIONS))})"),
-            *map(done, loads),
+            *_set_up(model),
             f'if existClass({model.class_name}) then {build} else ""',
             r'sum(getSourceFile(loaded) + "\n" for loaded in getClassNames())',
+            _ancestors(model.class_name) if MODELICA_LIBRARY in model.libraries else '"\\n"',
         ],
         folder,
         session,
@@ -85,14 +113,14 @@ def _translate(model: Model, folder: Path, compiled: bool, session: Session | No
         if not last.messages:
             raise InputError(f"{model.source} has no model {model.class_name}. {_other_models(model)}")
         raise InputError(f"{model.source}: cannot build {model.class_name}:\n{_relevant(last.messages)}")
-    built, loaded = replies[-2:]
+    built, loaded, parents = replies[-3:]
     # The warnings about the model as a whole or about its own files; a library's are not the user's to fix.
     own = rf"^(?:{re.escape(model.source.as_posix())}.*: )?Warning: .*"
     for warning in re.findall(own, built.messages, re.MULTILINE):
         logging.getLogger("fmuloop").warning("omc, on %s: %s", model.class_name, warning)
     if not (fmus := list(folder.glob("*.fmu"))):
         raise RunError(f"omc wrote no FMU for {model.class_name}:\n{built.messages}")
-    return Translation(fmus[0], [Path(file) for file in loaded.value.splitlines()])
+    return Translation(fmus[0], [Path(file) for file in loaded.value.splitlines()], parents.value.split())
 
 
 def _other_models(model: Model) -> str:

@@ -48,7 +48,11 @@ def layout_of(model: FmuModel, sizes: tuple[tuple[str, int], ...]) -> PortLayout
             raise InputError(
                 f"with {variable.name}, the FMU has over {MAX_ELEMENTS:,} values. Make it smaller."
             )
-        if variable.dtype is None or variable.causality == "independent":
+        if (
+            variable.dtype is None
+            or variable.causality == "independent"
+            or variable.name in model.record.invalid_variables
+        ):
             continue
         port = Port(
             role=_ROLES.get(variable.causality, "local"),
