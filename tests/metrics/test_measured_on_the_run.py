@@ -88,6 +88,13 @@ def test_events_between_samples_count(interval):
     assert result.metrics == approx({"height_min": 0, "ticks_mean": (0.25 + 0.5 + 0.3) / 0.6}, abs=1e-6)
 
 
+@pytest.mark.parametrize("interval", [0.85, 0.05])
+def test_a_peak_between_two_events_counts(interval):
+    ball, metrics = plant("Events", gravity=10, period=9), of("p.height", "ripple", window=[0.42, 0.85])
+    result = driven(ball, 0.85, 0.85, metrics=metrics, record_interval=interval).run()
+    assert result.metrics["height_ripple"] == approx(0.25, rel=1e-3)  # it rebounds at half its speed
+
+
 def test_a_pulse_between_samples_counts():
     pulse = {"steps": [[0, 0], [0.2, 1], [0.5, 0]]}
     result = driven(

@@ -55,14 +55,26 @@ _OWN_UNITS = {
     "frequency": "Hz",
 }
 _DERIVED_UNITS = {"iae": "{}.s", "itae": "{}.s2", "rocof": "{}/s"}
-# The more a kind of metric depends on the shape of the PWM ripple, the more rows it gets.
-# These are powers of two, so that the grids of several metrics share their points.
-_POINTS_FOR_RESPONSE = 4
-_POINTS_PER_PERIOD = {
-    **dict.fromkeys(["min", "max", "peak_deviation", "mean", "rms", "active_power", "reactive_power"], 16),
-    **dict.fromkeys(["ripple", "ripple_rms", "harmonic", "thd", "distortion"], 64),
-}
 _THREE_PHASE_UNITS = {"active_power": "W", "reactive_power": "var", "voltage": "V", "current": "A"}
+
+
+class RowDensity(NamedTuple):
+    """The rows that a switching plant gives between its edges."""
+
+    per_period: int
+    """Of a modulator's carrier. These are powers of two, so that several metrics share their rows."""
+    per_event: int
+    """For a plant with no modulator: between two of its events."""
+
+
+# The more a kind of metric depends on the shape of the ripple, the more rows it gets.
+_RESPONSE_DENSITY = RowDensity(4, 0)
+_DENSITIES = {
+    **dict.fromkeys(
+        ["min", "max", "peak_deviation", "mean", "rms", "active_power", "reactive_power"], RowDensity(16, 4)
+    ),
+    **dict.fromkeys(["ripple", "ripple_rms", "harmonic", "thd", "distortion"], RowDensity(64, 32)),
+}
 
 
 class RowsNeeded(NamedTuple):
@@ -75,8 +87,8 @@ class RowsNeeded(NamedTuple):
     stop: float
     interval: float | None
     """Between the rows of a plant, if the metric gives that."""
-    points_per_period: int
-    """Otherwise, the even rows in each PWM period of a switched plant. Its edges have rows too."""
+    density: RowDensity
+    """Otherwise."""
 
 
 def signals_of(metric: Metric) -> dict[str, list[str]]:
@@ -137,9 +149,9 @@ class MetricEvaluator:
     @property
     def rows_needed(self) -> RowsNeeded:
         columns = [*self.columns, *filter(None, [self.metric.target_signal])]
-        points = _POINTS_PER_PERIOD.get(self.metric.kind, _POINTS_FOR_RESPONSE)
+        density = _DENSITIES.get(self.metric.kind, _RESPONSE_DENSITY)
         start = self.start - 2 * (self._smooth or 0)
-        return RowsNeeded(self.name, columns, start, self.stop, self._interval, points)
+        return RowsNeeded(self.name, columns, start, self.stop, self._interval, density)
 
     def _own_unit(self) -> str:
         unit = self.signal_unit

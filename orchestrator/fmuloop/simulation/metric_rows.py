@@ -20,6 +20,7 @@ from fmuloop.simulation.plan import Plan
 from fmuloop.simulation.row_store import Chunk, RowReader, RowStore
 
 MARGIN_IN_SAMPLES = 3  # kept on both sides of a window, to interpolate a target and to tell its jumps
+EVENTS_REMEMBERED = 6  # as many as a three-phase bridge has in one period
 ROWS_PER_BATCH = 2**18
 ROWS_FOR_EVENTS = 2**15  # a first guess; more go to the file
 
@@ -82,6 +83,8 @@ class MetricRecording:
             origin=origin,
             shortest_period=min([self._plan.sample_time, *(window.interval for window in grids)]),
             next_point=min((_first_point(window, origin) for window in grids), default=math.inf),
+            last_event=origin,
+            event_gaps=np.zeros(EVENTS_REMEMBERED),
             jumps=bool(carrier),
             last_time=-math.inf,
             last_values=np.zeros(len(cells)),
@@ -94,9 +97,14 @@ class MetricRecording:
                 f"metrics.{need.name}.interval: {plant.name} is stepped at its sample time, so it has no "
                 "values in between. Remove this key."
             )
-        interval = need.interval or (1 / (carrier * need.points_per_period) if carrier else 0.0)
+        interval = need.interval or (1 / (carrier * need.density.per_period) if carrier else 0.0)
         margin = self._plan.sample_time / 2
-        return layout.ProbeWindow(start=need.start - margin, stop=need.stop + margin, interval=interval)
+        return layout.ProbeWindow(
+            start=need.start - margin,
+            stop=need.stop + margin,
+            interval=interval,
+            points_per_event=need.density.per_event,
+        )
 
     def _expected_rows(self, subsystem: layout.Subsystem, windows: list[layout.ProbeWindow]) -> float:
         edge_rate = sum(

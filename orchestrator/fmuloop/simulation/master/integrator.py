@@ -140,7 +140,10 @@ def _step_towards(system: Subsystem, target: float, span: float, is_sampled: boo
 
 @kernel
 def integrate(system: Subsystem, end: float, is_sampled: bool) -> None:
-    """Advance to `end`. An event that falls there is left pending, so that it sees that instant's inputs."""
+    """Advance to `end`. An event that falls there is left pending, so that it sees that instant's inputs.
+
+    It returns early if an event has given the probe a grid point before `end`.
+    """
     solver = system.solver
     span = end - solver.time
     # An FMU that adds up its own sample times drifts from ours by up to half an ulp per event.
@@ -163,6 +166,8 @@ def integrate(system: Subsystem, end: float, is_sampled: bool) -> None:
                 _handle_inner_event(system, span)
             equations.halt_if_terminated(system)
             probes.after_jump(system, solver.time)
+            if probes.stop_at_grid(system, end) < end:
+                return
         count_step(system.monitor, solver.time)
         steps += 1
         if steps == MAX_STEPS_PER_SPAN:

@@ -357,6 +357,7 @@ class ProbeWindow(Struct):
     start: float
     stop: float
     interval: float  # of its grid; zero if it has none
+    points_per_event: int  # for a grid that follows the plant's events instead
 
 
 class Probe(Struct):
@@ -369,6 +370,8 @@ class Probe(Struct):
     shortest_period: float
     next_point: float  # of a grid
     next_sample: float  # infinite while the next instant is only one of the recording
+    last_event: float
+    event_gaps: Floats  # the times between the last few events, newest first
     jumps: bool  # a row is due once the present jump has acted
     last_time: float
     last_values: Floats

@@ -59,14 +59,28 @@ def _take_row(system: Subsystem, time: float, side: int) -> None:
         append_row(system.monitor, probe.buffer, probe.last_time)
 
 
+@inlined
+def _point_after(time: float, origin: float, interval: float) -> float:
+    return origin + (math.floor((time - origin) / interval) + 1) * interval
+
+
 @kernel
 def _next_grid_point(probe: Probe, time: float) -> float:
-    point = math.inf
+    """A plant that switches by its own events has no carrier. Its longest recent gap stands for one."""
+    point, gap = math.inf, 0.0
+    for each in probe.event_gaps:
+        gap = max(gap, each)
     for window in probe.windows:
+        # The half keeps a grid point from falling on the next event.
+        interval, last = gap / (window.points_per_event + 0.5), window.stop
         if window.interval:
-            steps = math.floor((max(time, window.start) - probe.origin) / window.interval) + 1
-            following = probe.origin + steps * window.interval
-            point = min(point, following if following <= window.stop else math.inf)
+            following = _point_after(max(time, window.start), probe.origin, window.interval)
+        elif window.points_per_event and 1e3 * _rounding(probe, time) < interval < probe.shortest_period:
+            following = _point_after(max(time, window.start), probe.last_event, interval)
+            last = min(last, probe.last_event + 2 * gap)
+        else:
+            continue
+        point = min(point, following if following <= last else math.inf)
     return point
 
 
@@ -78,10 +92,14 @@ def stop_at_grid(system: Subsystem, stop: float) -> float:
     return stop
 
 
-@inlined
+@kernel
 def before_event(system: Subsystem) -> None:
-    system.probe.jumps = True
-    _take_row(system, system.solver.time, -1)
+    probe, time = system.probe, system.solver.time
+    for index in range(len(probe.event_gaps) - 1, 0, -1):
+        probe.event_gaps[index] = probe.event_gaps[index - 1]
+    probe.event_gaps[0], probe.last_event, probe.jumps = time - probe.last_event, time, True
+    probe.next_point = _next_grid_point(probe, time + 2 * _rounding(probe, time))
+    _take_row(system, time, -1)
 
 
 @inlined

@@ -77,5 +77,5 @@ def advance(system: Subsystem, time: float, end: float, nominal_step: float, is_
         equations.halt_if_terminated(system)
         probes.after_jump(system, time)
         integrate(system, stop, is_sampled and stop == end)
-        probes.after_span(system, stop)
-        time = stop
+        time = system.solver.time
+        probes.after_span(system, time)
