@@ -9,7 +9,7 @@ from fmuloop.simulation.master.layout import Pulse
 IDLE = -1
 SIZE = 2**16
 _HEADER = 64
-_INTERRUPTED, _GIVEN_UP, _SPEAKING_LAST = 1, 2, 4  # the bits of Pulse.STOP
+_INTERRUPTED, _ABANDONED, _SENDING_RESULT = 1, 2, 4  # the bits of Pulse.STOP
 
 
 class Heartbeat:
@@ -57,22 +57,22 @@ class Heartbeat:
         return bool(self.pulse[Pulse.STOP] & _INTERRUPTED)
 
     @property
-    def is_given_up(self) -> bool:
+    def is_abandoned(self) -> bool:
         """Whether the supervisor has stopped waiting for the component that is running."""
-        return bool(self.pulse[Pulse.STOP] & _GIVEN_UP)
+        return bool(self.pulse[Pulse.STOP] & _ABANDONED)
 
     @property
-    def is_speaking_last(self) -> bool:
-        return bool(self.pulse[Pulse.STOP] & _SPEAKING_LAST)
+    def is_sending_result(self) -> bool:
+        return bool(self.pulse[Pulse.STOP] & _SENDING_RESULT)
 
     def interrupt(self) -> None:
         self.pulse[Pulse.STOP] |= _INTERRUPTED
 
-    def give_up(self) -> None:
-        self.pulse[Pulse.STOP] |= _GIVEN_UP
+    def abandon(self) -> None:
+        self.pulse[Pulse.STOP] |= _ABANDONED
 
-    def speak_last(self) -> None:
-        self.pulse[Pulse.STOP] |= _SPEAKING_LAST
+    def announce_result(self) -> None:
+        self.pulse[Pulse.STOP] |= _SENDING_RESULT
 
     def leave_component(self) -> None:
         self.pulse[Pulse.COMPONENT] = IDLE

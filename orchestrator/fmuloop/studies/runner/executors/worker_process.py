@@ -113,10 +113,10 @@ def partial_result(function: Callable[[], Any]) -> Iterator[None]:
     has_ended = threading.Event()
 
     def watch() -> None:
-        while not (has_ended.wait(POLL_SECONDS) or beat.is_given_up):
+        while not (has_ended.wait(POLL_SECONDS) or beat.is_abandoned):
             pass
-        if beat.is_given_up:
-            beat.speak_last()
+        if beat.is_abandoned:
+            beat.announce_result()
             _reply(function)
             os._exit(0)
 

@@ -70,13 +70,13 @@ class _Worker:
     def abandon_job(self, what: str, advice: str = "", **cause: bool) -> None:
         """The process is not killed at once, so that it can send its partial result."""
         self.failure = self.describe_failure(what, advice, **cause)
-        self.heartbeat.give_up()
+        self.heartbeat.abandon()
         self._abandoned_at = time.monotonic()
 
     @property
     def must_be_killed(self) -> bool:
         """Its job was abandoned, and it has not begun to send a partial result in time."""
-        if not self.failure or self.heartbeat.is_speaking_last:
+        if not self.failure or self.heartbeat.is_sending_result:
             return False
         return time.monotonic() - self._abandoned_at > SECONDS_TO_STOP
 
