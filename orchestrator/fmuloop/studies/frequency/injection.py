@@ -25,7 +25,7 @@ AGREEMENT = 1e-3
 PREFIX = "bode_injection"
 
 
-class Channel(NamedTuple):
+class InjectionSite(NamedTuple):
     inputs: list[str]
     weight: float
     held_at: float | None
@@ -35,7 +35,7 @@ class Channel(NamedTuple):
 @dataclass(frozen=True)
 class Injection:
     choice: Choice
-    channels: list[Channel]
+    channels: list[InjectionSite]
     response: str | None
     """None for the loop gain."""
     start: float
@@ -94,7 +94,7 @@ def locate(
     rows = _simulate(case, context, {"stop_time": max(start, plan.start + period), "record": names}, period)
     peak = max(float(np.abs(rows[name]).max()) for name in names)
     channels = [
-        Channel([str(each) for each in inputs], weight, None if source else float(rows[name][-1]))
+        InjectionSite([str(each) for each in inputs], weight, None if source else float(rows[name][-1]))
         for inputs, weight, source, name in zip(groups, at.values(), sources, names, strict=True)
     ]
     amplitude = amplitude or float(f"{SHARE_OF_PEAK * peak if peak > 1e-6 else AMPLITUDE_AT_REST:.2g}")

@@ -27,7 +27,7 @@ _supervisor: Any = None
 _sending, _watching = threading.Lock(), threading.Lock()
 
 
-class Reply(NamedTuple):
+class JobReply(NamedTuple):
     value: Any
     error: Exception | None = None
 
@@ -86,17 +86,17 @@ def serve(connection: Any, memory: Any) -> None:
 
 def _reply(function: Callable[[], Any]) -> None:
     try:
-        reply = Reply(function())
+        reply = JobReply(function())
     except KeyboardInterrupt:
-        reply = Reply(INTERRUPTED_JOB)
+        reply = JobReply(INTERRUPTED_JOB)
     except Exception as error:
         error.add_note(traceback.format_exc())
-        reply = Reply(None, error)
+        reply = JobReply(None, error)
     sys.stdout.flush()
     _send(reply)
 
 
-def _send(message: Reply | logging.LogRecord) -> None:
+def _send(message: JobReply | logging.LogRecord) -> None:
     with _sending:
         _supervisor.send_bytes(cloudpickle.dumps(message))
 

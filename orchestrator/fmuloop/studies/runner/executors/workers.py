@@ -16,7 +16,7 @@ from fmuloop.simulation import heartbeat
 from fmuloop.studies.runner.context import Job, JobContext, Value
 from fmuloop.studies.runner.executors.executor import OnProgress, WorkerFailure
 from fmuloop.studies.runner.executors.pickling import CodePickler
-from fmuloop.studies.runner.executors.worker_process import Reply, WorkerSetup
+from fmuloop.studies.runner.executors.worker_process import JobReply, WorkerSetup
 from fmuloop.studies.runner.settings import Settings
 
 JOBS_PER_PROCESS = 500  # FMUs leak memory, so each process is replaced after a while
@@ -46,10 +46,10 @@ class _Worker:
         self.started = self._last_change = time.monotonic()
         self._send(job)
 
-    def receive(self) -> Reply | None:
+    def receive(self) -> JobReply | None:
         """Its reply, if that comes next. Raises `EOFError` or `ConnectionError` if the process has ended."""
         message = pickle.loads(self.connection.recv_bytes())
-        if isinstance(message, Reply):
+        if isinstance(message, JobReply):
             return message
         logging.getLogger(message.name).handle(message)
         return None
@@ -162,7 +162,7 @@ class Workers:
             worker.process.kill()  # an idle worker sends nothing, so this one has ended
         return _Worker(self._program, self._setup)
 
-    def _collect(self, worker: _Worker, has_message: bool) -> Reply | None:
+    def _collect(self, worker: _Worker, has_message: bool) -> JobReply | None:
         """The outcome of a worker's job, or None while the job is running."""
         try:
             reply, has_ended = worker.receive() if has_message else None, False
@@ -180,9 +180,9 @@ class Workers:
         ending = worker.process.kill()
         if worker.failure:
             partial = None if reply is None or isinstance(reply.value, WorkerFailure) else reply.value
-            return Reply(replace(worker.failure, partial_result=partial))
+            return JobReply(replace(worker.failure, partial_result=partial))
         advice = "Check its parameters and inputs, and tell its author."
-        return reply or Reply(worker.describe_failure(f"crashed ({ending})", advice))
+        return reply or JobReply(worker.describe_failure(f"crashed ({ending})", advice))
 
     def _abandon_if_overdue(self, worker: _Worker) -> None:
         stuck = worker.seconds_stuck()
