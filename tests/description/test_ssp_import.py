@@ -5,7 +5,7 @@ import shutil
 
 import pandas as pd
 import pytest
-from fmi.probe import write_probe, write_zip
+from fmi.probe import description, write_probe, write_zip
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -273,8 +273,48 @@ def test_a_zip_bomb_spread_over_several_fmus_is_refused(package, tmp_path, monke
         Experiment.load(package({"a.fmu": fmu, "b.fmu": fmu}, elements=elements))
 
 
+def table(kind, pairs):
+    entries = "".join(f'<ssc:MapEntry source="{old}" target="{new}"/>' for old, new in pairs.items())
+    return f"<ssc:{kind}MappingTransformation>{entries}</ssc:{kind}MappingTransformation>"
+
+
+@settings(max_examples=10)
+@given(st.integers(0, 3), st.dictionaries(st.integers(0, 3), st.integers(-9, 9), min_size=1, max_size=2))
+def test_a_partial_mapping_changes_only_the_values_that_it_lists(package, value, pairs):
+    entry = (
+        f'<ssm:MappingEntry source="gear" target="Integer_in">{table("Integer", pairs)}</ssm:MappingEntry>'
+    )
+    mapping = (
+        f"<ssd:ParameterMapping><ssm:ParameterMapping>{entry}</ssm:ParameterMapping></ssd:ParameterMapping>"
+    )
+    typed = f'<ssv:Integer value="{value}"/>'
+    elements = (
+        probe("bound", binding({"gear": typed}, mapping=mapping)) + probe("a", Integer_in=typed) + probe("b")
+    )
+    connections = connection("a/Integer_out", "b/Integer_in", inside=table("Integer", pairs))
+    connections += connection("a/Boolean_out", "b/Boolean_in", inside=table("Boolean", {"false": "true"}))
+    row = first_row(package(elements=elements, connections=connections))
+    assert row["bound.Integer_out"] == row["b.Integer_in"] == pairs.get(value, value)
+    assert row["b.Boolean_in"]
+
+
+def test_a_difference_passes_connectors_without_their_units_offsets(package):
+    xml = description(2, feedthrough=True, units=("K", "degC")).replace(
+        'unit="degC"', 'unit="degC" relativeQuantity="true"'
+    )
+    fmu = write_probe(package().with_name("warm.fmu"), files={"modelDescription.xml": xml})
+    warm = 'source="warm.fmu"'
+    elements = probe("a", attributes=warm, connectors=connector("y", "output", "degC"), x=10) + probe(
+        "b", attributes=warm
+    )
+    row = first_row(
+        package({"warm.fmu": fmu.read_bytes()}, elements=elements, connections=connection("a/y", "b/u"))
+    )
+    assert row["b.u"] == 10
+
+
 TWO = probe("a") + probe("b")
-MAPPING = "<ssc:IntegerMappingTransformation/>"
+MAPPING = "<ssc:EnumerationMappingTransformation/>"
 
 
 @pytest.mark.parametrize(
@@ -317,7 +357,7 @@ MAPPING = "<ssc:IntegerMappingTransformation/>"
         ),
         (
             {"elements": TWO, "connections": connection("a/ticks", "b/Integer_in", inside=MAPPING)},
-            "IntegerMappingTransformation",
+            "needs an FMU's enumeration at each end",
         ),
         ({"elements": TWO, "connections": connection("a/y", "b/u", 'startIndices="1"')}, "parts of arrays"),
         ({"elements": TWO, "version": "3.0"}, "SSP version 3.0"),

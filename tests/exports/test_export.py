@@ -13,9 +13,10 @@ import pytest
 from fmi.probe import write_probe
 from fmpy.ssp.ssd import read_ssd
 from fmpy.validation import validate_fmu
+from lxml import etree
 from scipy.linalg import expm
 
-from fmuloop import Block, Experiment, Input, InputError, Output, field
+from fmuloop import Block, Experiment, Input, InputError, Output, State, field
 from fmuloop._support.files import cache_root
 from fmuloop.description.loading import studies
 from fmuloop.exports.exporting import export
@@ -299,3 +300,57 @@ def test_plants_of_one_model_keep_their_own_parameters(tmp_path):
     last = Experiment.load(ssp).run().signals.iloc[-1]
     # With no load, the back-EMF K w settles at Udc (2 duty - 1).
     assert [last["m100.speed"], last["m200.speed"]] == pytest.approx([25, 50], rel=1e-4)
+
+
+class Accumulator(Block):
+    flow: Input
+    mode: Input[int] = 0
+    total: State
+    previous: Input = 0.0
+    copy: Output
+
+    def step(self, t: float, dt: float) -> None:
+        self.total += self.flow
+        self.copy = self.previous
+
+
+def tank(**parameters):
+    source = Path(__file__).parents[1] / "models" / "Patched.mo"
+    plant = {"modelica": source, "class_name": "Patched.Tank", "parameters": parameters}
+    return {"stop_time": 1.0, "sample_time": 0.1, "plants": {"tank": plant}}
+
+
+def test_a_state_that_is_an_output_keeps_its_initial_value(tmp_path):
+    experiment = Experiment(tank(level=3))
+    export(experiment, fmu := tmp_path / "tank.fmu", plant="tank")
+    assert validate_fmu(str(fmu)) == []
+    assert fmpy.simulate_fmu(fmu)["level"][0] == 3
+    export(experiment, ssp := tmp_path / "tank.ssp")
+    assert in_libcosim(ssp, ["tank.level"], 1).tolist() == [[3]]
+    assert Experiment.load(ssp).run().signals["tank.level"].iloc[0] == 3
+
+
+@pytest.mark.parametrize(("out", "choice"), [("tank.fmu", {"plant": "tank"}), ("tank.ssp", {})])
+def test_an_export_reads_back_the_values_as_a_run_does(tmp_path, caplog, out, choice):
+    export(Experiment(tank(depth=5)), tmp_path / out, **choice)
+    assert "plants.tank.parameters.depth: it was set to 5.0, but the FMU starts with" in caplog.text
+
+
+def test_locals_states_and_enumerations_give_a_valid_package(tmp_path):
+    controllers = {name: {"block": Accumulator} for name in "ab"}
+    connections = {
+        "a.flow": "tank.outflow",
+        "a.mode": "tank.position",
+        "b.flow": "tank.level",
+        "b.previous": "a.total",
+    }
+    experiment = Experiment(tank(valve="open") | {"controllers": controllers, "connections": connections})
+    export(experiment, ssp := tmp_path / "tank.ssp")
+    assert_valid(ssp)
+    root = etree.XML(zipfile.ZipFile(ssp).read("SystemStructure.ssd"))
+    assert root.find(".//{*}Parameter[@name='valve']/{*}Enumeration").get("value") == "open"
+    kind = root.find(".//{*}Connector[@name='position']/{*}Enumeration").get("name")
+    items = root.iterfind(f"{{*}}Enumerations/{{*}}Enumeration[@name='{kind}']/{{*}}Item")
+    assert [each.get("name") for each in items] == ["shut", "half", "open"]
+    total = Experiment.load(ssp).run().signals["b.copy"].iloc[-1]
+    assert total == pytest.approx(sum(2 * np.exp(-0.2 * sample) for sample in range(11)), rel=1e-5)

@@ -181,6 +181,18 @@ def test_no_sample_is_lost_or_doubled_in_a_long_run(exports):
         assert (importer["count"], importer["odd"], importer["time"]) == (1_000_001, True, 100)
 
 
+def test_the_delay_holds_for_an_importer_that_adds_up_its_steps(exports):
+    """From t = 65,536 s, each sum is rounded in the same direction, by 4e-12 s."""
+    with imported(exports[2, 2]) as importer:
+        importer.fmu.setupExperiment(startTime=(time := 65_536.0))
+        importer.fmu.enterInitializationMode()
+        importer.fmu.exitInitializationMode()
+        for steps in range(1, 5001):
+            importer.fmu.doStep(time, PERIOD)
+            time += PERIOD
+            assert importer["count"] == max(steps - 1, 0)
+
+
 @both_versions
 def test_fmpy_simulates_it_with_other_parameters(exports, version):
     values = {"gain": 0.5, "sign": 1, "u": 2.0, "total": 100.0}

@@ -132,6 +132,7 @@ STATUS FMI(ExitInitializationMode)(Handle handle) {
 }
 
 STATUS FMI(Terminate)(Handle handle) { return 0; }
+STATUS FMI(SetDebugLogging)(Handle handle, FMI(Boolean) on, size_t n, const FMI(String) categories[]) { return 0; }
 void FMI(FreeInstance)(Handle handle) { misbehave(handle, CRASHES_AT_END, HANGS_AT_END); free(handle); }
 STATUS FMI(EnterEventMode)(Handle handle) { return 0; }
 STATUS FMI(EnterContinuousTimeMode)(Handle handle) { return 0; }
@@ -139,6 +140,10 @@ STATUS FMI(SetTime)(Handle handle, double time) { PROBE; V(TIME) = time; return 
 STATUS FMI(SetContinuousStates)(Handle handle, const double x[], size_t n) { PROBE; V(X) = *x; return 0; }
 STATUS FMI(GetContinuousStates)(Handle handle, double x[], size_t n) { PROBE; *x = V(X); return 0; }
 STATUS FMI(GetEventIndicators)(Handle handle, double z[], size_t n) { PROBE; *z = V(X) - V(CEILING); return 0; }
+
+#ifdef WITH_UNUSED_THREAD_KEY /* as in OpenModelica 1.12 */
+unsigned mmc_thread_data_key;
+#endif
 
 #ifdef CRASHES_WHEN_LOADED
 __attribute__((constructor)) static void load(void) { abort(); }
@@ -237,10 +242,24 @@ Handle fmi2Instantiate(fmi2String name, fmi2Type type, fmi2String guid, fmi2Stri
 STATUS fmi2SetupExperiment(Handle handle, int has_tolerance, double tolerance, double start, int has_stop, double stop) {
     PROBE;
     V(TIME) = start;
+#ifdef LOADS_DEFAULTS_IN_SETUP
+    V(TAU) = 1, V(X) = 0;
+#endif
     return 0;
 }
 
-STATUS fmi2EnterInitializationMode(Handle handle) { PROBE; probe->is_initialising = 1; return 0; }
+STATUS fmi2EnterInitializationMode(Handle handle) {
+    PROBE;
+#ifdef LOADS_DEFAULTS_IN_INITIALISATION
+    V(TAU) = 1;
+#endif
+#ifdef WARNS
+    ((fmi2CallbackLogger)probe->logger)(probe->environment, "probe", fmi2Warning, "logStatusWarning", WARNS);
+#endif
+    probe->is_initialising = 1;
+    return 0;
+}
+
 STATUS fmi2GetDerivatives(Handle handle, double slope[], size_t n) { return derivatives(handle, slope); }
 
 STATUS fmi2NewDiscreteStates(Handle handle, fmi2EventInfo *info) {

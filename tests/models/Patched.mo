@@ -70,4 +70,16 @@ package Patched "Models that omc's own FMUs get wrong"
     der(x) = 10*cos(10*time);
     assert(x < limit, "x is over its limit");
   end Guarded;
+
+  model Tank
+    type Valve = enumeration(shut, half, open);
+    parameter Valve valve = Valve.shut;
+    output Valve position = valve;
+    output Real level(start=1, fixed=true);
+    output Real depth(start=1) "Its start value is only a first guess";
+    Real outflow = (Integer(valve) - 1)*level;
+  equation
+    der(level) = -outflow;
+    depth^3 + depth = 2*level;
+  end Tank;
 end Patched;

@@ -25,8 +25,8 @@ _SYMBOL = r"(?:[^\W\d_]|[%°℃])(?:[^\W\d]|°)*"
 _POWER = r"\^?[-+]?\d(?:\.5)?|\^\([-+]?\d(?:\.5)?\)"
 _TOKEN = re.compile(rf"(?P<symbol>{_SYMBOL}|\))(?P<power>{_POWER})?|(?P<mark>1(?=/|$)|[./(])")
 _PREFIXES = {"", "femto", "pico", "nano", "micro", "milli", "centi", "deci", "hecto", "kilo", "mega", "giga"}
-# What pint makes of a slip or a lone prefix: "a" is a year, "k" Boltzmann's constant, and "1e" a charge.
-_SLIPS = {
+# What pint makes of a typo or a lone prefix: "a" is a year, "k" Boltzmann's constant, and "1e" a charge.
+_LIKELY_TYPOS = {
     *("year", "decibel", "barn", "debye", "molar", "enzyme_unit", "pint", "parsec", "carat"),
     *("speed_of_light", "elementary_charge", "unified_atomic_mass_unit"),
 }
@@ -115,6 +115,8 @@ def conversion(source_unit: str, target_unit: str) -> tuple[float, float]:
             f"them says whether it counts turns or radians. Give the value in {target_unit}."
         )
     gain = source.gain / target.gain * math.tau ** (source.hertz - target.hertz)
+    if isinstance(source_unit, DifferenceUnit) or isinstance(target_unit, DifferenceUnit):
+        return _tidy(gain), 0.0
     return _tidy(gain), _tidy((source.offset - target.offset) / target.gain)
 
 
@@ -159,6 +161,25 @@ class DefinedUnit(str):
     __hash__ = str.__hash__
 
 
+class DifferenceUnit(str):
+    """The unit of a difference, FMI's relativeQuantity. No offset applies to it: 10 degC are then 10 K."""
+
+    absolute: str
+
+    @classmethod
+    def of(cls, absolute: str) -> str:
+        if not absolute or isinstance(absolute, cls):
+            return absolute
+        unit = cls(absolute)
+        unit.absolute = absolute
+        return unit
+
+    def __eq__(self, other: object) -> bool:
+        return self.absolute == getattr(other, "absolute", other)
+
+    __hash__ = str.__hash__
+
+
 def _split(text: str) -> tuple[float, str]:
     match = _QUANTITY.fullmatch(text.replace("−", "-")) if len(text) <= 2 * MAX_UNIT_LENGTH else None
     if not match:
@@ -182,6 +203,8 @@ def _period_advice(number: float, source: str, target: str) -> str:
 
 
 def _resolve(unit: str) -> _Unit:
+    if isinstance(unit, DifferenceUnit):
+        return _resolve(unit.absolute)._replace(offset=0.0)
     if not isinstance(unit, DefinedUnit):
         return _look_up(unit)
     defined = unit.meaning
@@ -238,8 +261,10 @@ def _ask_pint(unit: str) -> _Unit:
         raise _unknown(unit) from None
     for name, _ in one.unit_items():
         prefix, stem, _ = registry.parse_unit_name(name)[0]
-        is_slip = stem in _SLIPS or stem.endswith("_constant") or (prefix and stem == "hour")  # "mh" for mH
-        if prefix not in _PREFIXES or is_slip:
+        is_typo = (
+            stem in _LIKELY_TYPOS or stem.endswith("_constant") or (prefix and stem == "hour")
+        )  # "mh" for mH
+        if prefix not in _PREFIXES or is_typo:
             raise _unknown(unit)
     hertz = sum(power for name, power in one.unit_items() if name.endswith("hertz"))
     dimensions = {name: power for name, power in base.unit_items() if name != "count"}

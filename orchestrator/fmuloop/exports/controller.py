@@ -5,7 +5,7 @@ import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from fmuloop.blocks.api import Block
 from fmuloop.blocks.program import BlockProgram
 from fmuloop.exports.controller_check import check_against_block
 from fmuloop.exports.controller_model import ControllerModel
+from fmuloop.exports.model_description import declare_as_outputs
 
 MAX_DELAY = 100_000
 
@@ -35,8 +36,12 @@ def export_controller(
     delay: int,
     path: Path,
     fmi_version: int = 2,
+    extra_outputs: Collection[str] = (),
 ) -> None:
-    """Write the FMU to `path`, once it has given the same results as the block on a trace of inputs."""
+    """Write the FMU to `path`, once it has given the same results as the block on a trace of inputs.
+
+    `extra_outputs` are states to declare as outputs, in FMI 2. They are not delayed.
+    """
     if fmi_version not in (2, 3):
         raise InputError(f"a controller exports as FMI 2 or FMI 3, not {fmi_version}.")
     if not 0 <= delay <= MAX_DELAY:
@@ -57,6 +62,8 @@ def export_controller(
         shutil.copy(cached("linked", key, partial(_link, model, code, Path(scratch))), binary)
         (unpacked / "modelDescription.xml").write_bytes(model.xml())
         check_against_block(unpacked, model, program)
+        if extra_outputs:
+            declare_as_outputs(unpacked, extra_outputs)
         pack(unpacked, Path(path))
 
 

@@ -9,7 +9,7 @@ from fmuloop._support.errors import InputError, located, require_choice
 from fmuloop.description.experiment import Description
 from fmuloop.description.units import convert
 from fmuloop.exports.controller import export_controller
-from fmuloop.exports.plant import export_plant
+from fmuloop.exports.plant import export_plant, require_effective_values
 from fmuloop.simulation.components.controllers import BlockComponent, make_controller
 from fmuloop.simulation.components.fmu import FmuComponent
 from fmuloop.simulation.components.plants import choose_plant
@@ -110,4 +110,5 @@ def _export_plant(name: str, description: Description, directory: Path, out: Pat
         "stopTime": description.stop_time,
         "stepSize": description.sample_time,
     }
+    require_effective_values(plant, description)
     export_plant(plant, out, plant.values, {key: convert(time, "s") for key, time in times.items()})

@@ -7,17 +7,24 @@ import re
 import shutil
 import tempfile
 import uuid
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Collection, Mapping
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from fmpy.fmi1 import FMICallException
 from lxml import etree
 
 from fmuloop._support.errors import InputError, RunError
 from fmuloop._support.files import cache_root, cached, digest, pack
+from fmuloop.description.experiment import Description
+from fmuloop.description.units import convert
+from fmuloop.exports.model_description import declare_as_outputs, editing_description
 from fmuloop.exports.xml_text import xml_text
+from fmuloop.fmi.console import CapturedConsole
+from fmuloop.fmi.instance import FmuInstance
 from fmuloop.fmi.model import FmuModel
+from fmuloop.fmi.read_back import finish_initialisation
 from fmuloop.fmi.variables import Variable
 from fmuloop.simulation.components.fmu import FmuComponent
 from fmuloop.simulation.components.plants import Pwm
@@ -45,12 +52,23 @@ CVODE_TOLERANCE = 1e-9
 Values = Mapping[Variable, list[Any]]
 
 
-def export_plant(plant: FmuComponent, path: Path, values: Values, timing: Mapping[str, float]) -> None:
-    """`values` become start values, and `timing` holds attributes of the default experiment."""
-    changed = {each: given for each, given in values.items() if given != _as_list(each.start)}
+def export_plant(
+    plant: FmuComponent,
+    path: Path,
+    values: Values,
+    timing: Mapping[str, float],
+    sources: Collection[str] = (),
+) -> None:
+    """`values` become start values, and `timing` holds attributes of the default experiment.
+
+    `sources` are local variables that become outputs.
+    """
+    changed = {
+        plant.model.declared(each): given for each, given in values.items() if given != _as_list(each.start)
+    }
     directory = plant.model.directory
-    if _can_rebuild(plant):
-        key = digest(directory.name, _settings(changed), Path(__file__).read_bytes())
+    if can_rebuild(plant):
+        key = digest(directory.name, _settings(changed), *sorted(sources), Path(__file__).read_bytes())
         directory = cached("exported", key, lambda draft: _rebuild(plant.model, changed, draft, key)) / "fmu"
     elif changed:
         raise InputError(
@@ -59,11 +77,13 @@ def export_plant(plant: FmuComponent, path: Path, values: Values, timing: Mappin
         )
     with tempfile.TemporaryDirectory(prefix="fmuloop-") as scratch:
         unpacked = _copy(plant.model, directory, Path(scratch, "fmu"))
-        if _can_rebuild(plant):
-            with _editing_description(unpacked) as root:
+        if can_rebuild(plant):
+            with editing_description(unpacked) as root:
                 root.find("DefaultExperiment").attrib.update(
                     {key: repr(time) for key, time in timing.items()}
                 )
+        if sources:
+            declare_as_outputs(unpacked, sources)
         if plant.choice.is_library or plant.choice.pwm:
             page = unpacked / "documentation" / "index.html"
             page = page.with_name("modulator.html") if page.exists() and not plant.choice.is_library else page
@@ -72,7 +92,7 @@ def export_plant(plant: FmuComponent, path: Path, values: Values, timing: Mappin
         pack(unpacked, path)
 
 
-def _can_rebuild(plant: FmuComponent) -> bool:
+def can_rebuild(plant: FmuComponent) -> bool:
     """Only what fmuloop built itself, with the OpenModelica and the compiler that are here."""
     return plant.choice.path.is_relative_to(cache_root() / "fmus") and platform.system() == "Linux"
 
@@ -84,11 +104,19 @@ def _copy(model: FmuModel, source: Path, target: Path) -> Path:
     return shutil.copytree(source, target, ignore=shutil.ignore_patterns(*leftovers))
 
 
-@contextmanager
-def _editing_description(unpacked: Path) -> Iterator[Any]:
-    tree = etree.parse(unpacked / "modelDescription.xml")
-    yield tree.getroot()
-    tree.write(unpacked / "modelDescription.xml", encoding="UTF-8", xml_declaration=True)
+def require_effective_values(plant: FmuComponent, description: Description) -> None:
+    """Refuse a value that the plant would ignore, as a run does."""
+    if not (plant.values and can_rebuild(plant)):  # exporting runs no code of a ready-made FMU
+        return
+    start, stop = (convert(time, "s") for time in (description.start_time, description.stop_time))
+    instance = FmuInstance(plant.model, plant.interface, plant.name, plant)
+    with CapturedConsole(), closing(instance):
+        try:
+            instance.instantiate()
+            instance.enter_initialisation(plant.values, start, stop, description.tolerance)
+            finish_initialisation(instance, plant.values, f"{plant.where}.parameters")
+        except FMICallException as error:  # it may need its inputs to start, and then nothing is known
+            instance.note_failure(error.status)
 
 
 def _as_list(start: Any) -> list[Any]:

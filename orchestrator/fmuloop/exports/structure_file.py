@@ -54,10 +54,16 @@ def structure_xml(
     system = _add(root, "ssd:System", name="system")
     elements = _add(system, "ssd:Elements")
     ends = {(wire.source, wire.output) for wire in wires} | {(wire.target, wire.input) for wire in wires}
+    enumerations: dict[str, Mapping[str, int]] = {}
     for part in parts:
         variables = part.model.variables.values()
-        ports = [each for each in variables if each.causality in ("input", "output") or (part, each) in ends]
-        _add_part(elements, part, ports, version)
+        # Connectors are optional, and libcosim cannot read that of an enumeration.
+        ports = [
+            each
+            for each in variables
+            if (each.causality in ("input", "output") and not each.items) or (part, each) in ends
+        ]
+        _add_part(elements, part, ports, version, enumerations)
     if wires:
         connections = _add(system, "ssd:Connections")
         for wire in wires:
@@ -65,6 +71,12 @@ def structure_xml(
     # SSP has no step size. OMSimulator and libcosim each look for their own annotation.
     solver = "oms:Annotations/oms:SimulationInformation/oms:FixedStepMaster"
     _annotate(system, "org.openmodelica", solver, description="oms-ma", stepSize=step)
+    if enumerations:
+        definitions = _add(root, "ssd:Enumerations")
+        for name, items in enumerations.items():
+            enumeration = _add(definitions, "ssc:Enumeration", name=name)
+            for item, value in items.items():
+                _add(enumeration, "ssc:Item", name=item, value=value)
     experiment = _add(root, "ssd:DefaultExperiment", startTime=times[0], stopTime=times[1])
     _annotate(
         experiment, "com.opensimulationplatform", "osp:Algorithm/osp:FixedStepAlgorithm", baseStepSize=step
@@ -72,7 +84,9 @@ def structure_xml(
     return bytes(etree.tostring(root, encoding="UTF-8", xml_declaration=True, pretty_print=True))
 
 
-def _add_part(parent: Any, part: Part, ports: list[Variable], version: str) -> None:
+def _add_part(
+    parent: Any, part: Part, ports: list[Variable], version: str, enumerations: dict[str, Mapping[str, int]]
+) -> None:
     implementation = _IMPLEMENTATIONS[part.interface]
     kind = "application/x-fmu-sharedlibrary"
     component = _add(
@@ -82,19 +96,38 @@ def _add_part(parent: Any, part: Part, ports: list[Variable], version: str) -> N
         connectors = _add(component, "ssd:Connectors")
         for port in ports:
             connector = _add(connectors, "ssd:Connector", name=port.name, kind=port.causality)
-            _add(connector, f"ssc:{port.accessor}")
+            if port.items:
+                _add(connector, "ssc:Enumeration", name=_enumeration_name(port, enumerations))
+            else:
+                _add(connector, f"ssc:{port.accessor}")
     if part.values:
         path = "ssd:ParameterBindings/ssd:ParameterBinding/ssd:ParameterValues/ssv:ParameterSet"
         parameters = _add(_add(component, path, version=version, name="parameters"), "ssv:Parameters")
         for variable, values in part.values.items():
-            text = " ".join(
-                xml_text(bool(each) if variable.accessor == "Boolean" else each) for each in values
-            )
-            _add(
-                _add(parameters, "ssv:Parameter", name=variable.name), f"ssv:{variable.accessor}", value=text
-            )
+            _add_value(_add(parameters, "ssv:Parameter", name=variable.name), variable, values)
     if part.step:
         _annotate(component, "com.opensimulationplatform", "osp:StepSizeHint", value=part.step)
+
+
+def _enumeration_name(variable: Variable, enumerations: dict[str, Mapping[str, int]]) -> str:
+    """Two FMUs may give one name to different enumerations."""
+    name = variable.type_name
+    while enumerations.setdefault(name, variable.items) != variable.items:
+        name += "_"
+    return name
+
+
+def _add_value(parameter: Any, variable: Variable, values: list[Any]) -> None:
+    names = {value: name for name, value in variable.items.items()}
+    if not names:
+        text = " ".join(xml_text(bool(each) if variable.accessor == "Boolean" else each) for each in values)
+        _add(parameter, f"ssv:{variable.accessor}", value=text)
+    elif not variable.dimensions:
+        _add(parameter, "ssv:Enumeration", value=names[values[0]])
+    else:
+        array = _add(parameter, "ssv:Enumeration")
+        for value in values:
+            _add(array, "ssv:Value", value=names[value])
 
 
 def _add_wire(parent: Any, wire: Wire) -> None:

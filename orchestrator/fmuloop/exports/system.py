@@ -5,7 +5,7 @@ import math
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
@@ -16,7 +16,7 @@ from fmuloop._support.files import pack
 from fmuloop.blocks.api import Block
 from fmuloop.description.ssp.files import TOP_FILE
 from fmuloop.exports.controller import export_controller
-from fmuloop.exports.plant import export_plant
+from fmuloop.exports.plant import Values, can_rebuild, export_plant, require_effective_values
 from fmuloop.exports.stand_ins import PwmLeg, signal_source
 from fmuloop.exports.structure_file import Part, Wire, structure_xml
 from fmuloop.fmi.model import INNER_DELAY, open_fmu
@@ -51,7 +51,7 @@ class _Package:
         self._tick = functools.reduce(common_tick, periods, exact(plan.sample_time))
         self.step = self._step_for_modulators()
         self._part_of: dict[Component, Part] = {}
-        self._packed: list[tuple[FmuChoice, Path]] = []
+        self._packed: list[tuple[tuple[FmuChoice, set[str], Values], Path]] = []
         self._legs: dict[Terminal, Part] = {}
         self._signals: dict[tuple[Component, type], Part] = {}
         for each in components:
@@ -85,7 +85,13 @@ class _Package:
         return self.parts[-1]
 
     def _export(
-        self, name: str, block: type[Block], parameters: Mapping[str, Any], sample_time: float, delay: int = 0
+        self,
+        name: str,
+        block: type[Block],
+        parameters: Mapping[str, Any],
+        sample_time: float,
+        delay: int = 0,
+        sources: Collection[str] = (),
     ) -> Part:
         file = self._file(name)
         export_controller(
@@ -96,6 +102,7 @@ class _Package:
             delay=delay,
             path=file,
             fmi_version=self._version,
+            extra_outputs=sources,
         )
         return self._add(name, file)
 
@@ -112,7 +119,12 @@ class _Package:
         else:
             parameters = {name: each.value for name, each in block.program.parameters.items()}
         self._part_of[block] = self._export(
-            block.name, block.program.block_class, parameters, block.sample_time, block.delay
+            block.name,
+            block.program.block_class,
+            parameters,
+            block.sample_time,
+            block.delay,
+            self._local_sources(block, is_fmi3=self._version == 3),
         )
 
     def _add_fmu(self, fmu: FmuComponent) -> None:
@@ -123,18 +135,30 @@ class _Package:
             raise InputError(
                 "SSP has no way to delay an FMU's outputs. Put the delay inside it, or remove it."
             )
+        require_effective_values(fmu, self.plan.description)
         file = self._file(fmu.name)
+        # Importers bind only parameters and inputs, so other initial values go into the FMU if they can.
+        others = [each for each in values if each.causality in ("local", "output")]
+        initial = {fmu.model.declared(each): values.pop(each) for each in others if can_rebuild(fmu)}
         # Parameters travel beside the FMU, so plants that differ only in those are packed once.
-        kind = replace(fmu.choice, parameters={}, ignored=[])
+        sources = self._local_sources(fmu, is_fmi3=fmu.model.is_fmi3)
+        kind = replace(fmu.choice, parameters={}, ignored=[]), sources, initial
         if twin := next((packed for other, packed in self._packed if other == kind), None):
             shutil.copyfile(twin, file)
         else:
-            export_plant(fmu, file, {}, {})
+            export_plant(fmu, file, initial, {}, sources)
             self._packed.append((kind, file))
         step = step if step and exact(step) != self.step else None
         part = self._part_of[fmu] = self._add(fmu.name, file, interface=fmu.choice.interface, step=step)
-        part.values = {part.model.variables[each.name]: value for each, value in values.items()}
+        part.values = {part.model.declared(each): value for each, value in values.items()}
         self.wires += self._add_modulator(fmu, part)
+
+    def _local_sources(self, component: Component, *, is_fmi3: bool) -> set[str]:
+        """SSP 1 connects only from outputs. A package with an FMI 3 FMU is SSP 2, which allows locals."""
+        sources = (each for each in self.plan.wiring.sources.values() if each.component is component)
+        return (
+            set() if is_fmi3 else {each.port_name for each in sources if each.port.role in ("local", "state")}
+        )
 
     def _add_modulator(self, fmu: FmuComponent, plant: Part) -> Iterator[Wire]:
         if not (pwm := fmu.choice.pwm):
@@ -200,6 +224,10 @@ def _kind(variable: Variable) -> type:
 
 
 def _wire(source: Part, output: Variable, target: Part, input_: Variable, *scaling: float) -> Wire:
+    if output.causality == "parameter":
+        raise InputError(
+            f"SSP cannot connect from the parameter {source.name}.{output.name}. Give its value as a signal."
+        )
     if _kind(output) is not _kind(input_):
         raise InputError(
             f"{source.name}.{output.name} is of type {output.accessor} and {target.name}.{input_.name} of "

@@ -16,7 +16,7 @@ from fmuloop.fmi.model import FmuModel
 from fmuloop.fmi.python_modules import private_imports
 from fmuloop.fmi.variables import Variable
 
-WARNING, FATAL = 1, 4
+WARNING, ERROR, FATAL = 1, 3, 4
 MAX_MESSAGES = 100
 
 _messages_by_number: dict[int, list[str]] = {}
@@ -45,7 +45,7 @@ class FmuInstance:
         self.messages: list[str] = []
         self.has_event_mode = interface == "model_exchange" or model.description.coSimulation.hasEventMode
         self._number = next(_numbers)
-        self._is_initialised = False
+        self._may_terminate = False
         self._binary = libraries.load_binary(model, interface, simulation)
         self.fmi = self._binary.acquire()
         self.fmi.instanceName, self.fmi.component = name, None
@@ -55,9 +55,10 @@ class FmuInstance:
         """After a fatal error the standard allows no further call, to any instance of that library."""
         return self._binary.is_broken
 
-    @is_broken.setter
-    def is_broken(self, value: bool) -> None:
-        self._binary.is_broken |= value
+    def note_failure(self, status: int) -> None:
+        """Of a call that returned this status. After an error, the instance may only be freed."""
+        self._may_terminate &= status < ERROR
+        self._binary.is_broken |= status == FATAL
 
     def instantiate(self) -> None:
         with private_imports(self.model.directory / "resources"):
@@ -79,7 +80,7 @@ class FmuInstance:
         except Exception as error:
             if type(error) is not Exception:  # FMPy's way to say that the FMU returned no instance
                 raise
-            raise FMICallException("instantiation", 3) from None
+            raise FMICallException("instantiation", ERROR) from None
 
     def _fmi2_callbacks(self) -> Any:
         _messages_by_number[self._number] = self.messages
@@ -89,7 +90,8 @@ class FmuInstance:
             freeMemory=ctypes.cast(free, fmi2.fmi2CallbackFreeMemoryTYPE),
             componentEnvironment=self._number,
         )
-        addLoggerProxy(ctypes.byref(callbacks))
+        if not self.model.quirks.formats_own_log:
+            addLoggerProxy(ctypes.byref(callbacks))
         return callbacks
 
     def enter_initialisation(
@@ -101,23 +103,21 @@ class FmuInstance:
             for variable in structural:
                 self.set(variable, values[variable])
             self.fmi.exitConfigurationMode()
+        wants_tolerance = self.interface == "co_simulation" or self.model.quirks.needs_tolerance
+        setup = {"tolerance": tolerance if wants_tolerance else None, "startTime": start, "stopTime": stop}
+        if not self.model.is_fmi3:
+            self.fmi.setupExperiment(**setup)  # first, since some FMUs load their defaults here
         for variable in values:
             if variable.causality not in ("structuralParameter", "input"):
                 self.set(variable, values[variable])
-        wants_tolerance = self.interface == "co_simulation" or self.model.quirks.needs_tolerance
-        setup = {"tolerance": tolerance if wants_tolerance else None, "startTime": start, "stopTime": stop}
-        if self.model.is_fmi3:
-            self.fmi.enterInitializationMode(**setup)
-        else:
-            self.fmi.setupExperiment(**setup)
-            self.fmi.enterInitializationMode()
+        self.fmi.enterInitializationMode(**(setup if self.model.is_fmi3 else {}))
         for variable in values:
             if variable.causality == "input":
                 self.set(variable, values[variable])
 
     def exit_initialisation(self) -> None:
         self.fmi.exitInitializationMode()
-        self._is_initialised = True
+        self._may_terminate = True
 
     def set(self, variable: Variable, values: list[Any]) -> None:
         getattr(self.fmi, f"set{variable.accessor}")([variable.reference], values)
@@ -134,7 +134,7 @@ class FmuInstance:
 
     def close(self) -> None:
         if self.fmi.component and not self.is_broken:
-            if self._is_initialised and self.model.quirks.needs_terminate:
+            if self._may_terminate and self.model.quirks.needs_terminate:
                 with contextlib.suppress(FMICallException):
                     self.fmi.terminate()
             (self.fmi.fmi3FreeInstance if self.model.is_fmi3 else self.fmi.fmi2FreeInstance)(

@@ -82,8 +82,9 @@ class LoadedBinary:
         return copy.copy(self._wrapper)
 
     def note_instantiation(self) -> None:
-        if (key := self._model.quirks.leaked_thread_key) and hasattr(self._wrapper.dll, key):
-            self._thread_keys.add(ctypes.c_uint.in_dll(self._wrapper.dll, key).value)
+        if (symbol := self._model.quirks.leaked_thread_key) and hasattr(self._wrapper.dll, symbol):
+            # Old versions have the symbol but take no key. It then stays 0, which is another library's key.
+            self._thread_keys |= {ctypes.c_uint.in_dll(self._wrapper.dll, symbol).value} - {0}
 
     def release(self) -> None:
         """Once an instance is freed. After the last, the copy can serve another simulation."""

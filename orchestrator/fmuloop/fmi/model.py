@@ -3,6 +3,7 @@
 import functools
 import math
 import re
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -56,6 +57,21 @@ class FmuModel:
         prefix = self.quirks.output_state_prefix
         return self.variables.get(prefix + name) if prefix and name in self.variables else None
 
+    def declared(self, variable: Variable) -> Variable:
+        """The variable of the description that takes a value which the user gave under this name."""
+        return self.state_behind(variable.name) or self.variables[variable.name]
+
+    def with_aliases(self, variable: Variable) -> list[Variable]:
+        """In FMI 3, one variable can have several names."""
+        return self._by_reference[variable.reference] if self.is_fmi3 else [variable]
+
+    @functools.cached_property
+    def _by_reference(self) -> dict[int, list[Variable]]:
+        groups = defaultdict(list)
+        for variable in self.variables.values():
+            groups[variable.reference].append(variable)
+        return groups
+
     def default(self, attribute: str) -> float | None:
         """A number of its default experiment."""
         return _finite(getattr(self.description.defaultExperiment, attribute, None))
@@ -91,9 +107,16 @@ class FmuModel:
             return None
         if self.platform in self.platforms:
             return f"it lacks {self._binary_name(interface)}, which it declares. Export it again."
+        has_sources = any(self.directory.glob("sources/**/*.c*"))
+        advice = (
+            "It holds sources, but does not declare which of them to compile. Export it again for this "
+            "platform, or with its sources declared."
+            if has_sources
+            else "Export it again for this one, or with its sources."
+        )
         return (
             f"it has no binary for this platform ({self.platform}), only for: "
-            f"{', '.join(self.platforms) or 'none'}. Export it again for this one, or with its sources."
+            f"{', '.join(self.platforms) or 'none'}. {advice}"
         )
 
     @functools.cached_property
@@ -160,6 +183,7 @@ def _read_model(directory: Path) -> FmuModel:
         if not is_fmi3:
             # FMI 2.0.4 took this file over from FMI 3. Unlike the older list, it can hold definitions.
             description.buildConfigurations[:0] = _build_description(directory)
+        _read_relative_quantities(directory / "modelDescription.xml", description)
         units = {unit.name: defined_unit(unit.name, unit.baseUnit) for unit in description.unitDefinitions}
         variables = {
             each.name: describe_variable(each, is_fmi3, units) for each in description.modelVariables
@@ -172,6 +196,20 @@ def _read_model(directory: Path) -> FmuModel:
     if flaw := _flaw(description):
         raise InputError(f"{flaw}. Export it again.")
     return FmuModel(directory, description, variables, feedthrough, BuildRecord.read(directory))
+
+
+def _read_relative_quantities(file: Path, description: Any) -> None:
+    """FMPy 0.3.32 reads this attribute from a declared type, but not from a variable."""
+    if b"relativeQuantity" not in (text := file.read_bytes()):
+        return
+    from lxml import etree
+
+    stated = {
+        typed.get("name") or typed.getparent().get("name"): typed.get("relativeQuantity") in ("true", "1")
+        for typed in etree.fromstring(text).iterfind("ModelVariables//*[@relativeQuantity]")
+    }
+    for variable in description.modelVariables:
+        variable.relativeQuantity = stated.get((variable.alias or variable).name)
 
 
 def _flaw(description: Any) -> str | None:

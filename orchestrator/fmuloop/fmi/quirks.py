@@ -28,6 +28,10 @@ class Quirks:
     """It may hold a `delay`, whose accuracy depends on the step, if it asks to be told of each step."""
     cannot_save_state: bool = False
     """Whatever it declares, setting a saved state corrupts it. A new instance repeats a run exactly."""
+    handles_events_on_exit: bool = False
+    """It handles the first events as it leaves initialisation mode. Before that, any variable can be read."""
+    formats_own_log: bool = False
+    """It passes finished text where FMI 2 expects a format, so a percent sign in it is only text."""
     leaked_thread_key: str | None = None
     """The symbol of a pthread key that each instance takes and never returns. A process has only 1,024."""
     terminate_pointer: str | None = None
@@ -58,6 +62,7 @@ _BY_TOOL = {
         sums_its_time=True,
         may_hide_history=True,
         cannot_save_state=True,
+        handles_events_on_exit=True,
         leaked_thread_key="mmc_thread_data_key",
         terminate_pointer="omc_terminate",
         sources_show_no_global_state=_calls_no_external_code,
@@ -65,6 +70,7 @@ _BY_TOOL = {
         # SUNDIALS is not among its sources, and Model Exchange needs none.
         compiler_flags=(*(each for each in DEFINITIONS if each != "-DWITH_SUNDIALS"), "-std=gnu17"),
     ),
+    "Reference FMUs": Quirks(formats_own_log=True),
 }
 
 

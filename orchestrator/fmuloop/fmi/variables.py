@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from fmuloop._support.errors import InputError, require_choice, suggest
-from fmuloop.description.units import DefinedUnit, convert
+from fmuloop.description.units import DefinedUnit, DifferenceUnit, convert
 
 _FMI2_DTYPES = {"Real": "float64", "Integer": "int32", "Boolean": "int32"}
 BASE_UNITS = {
@@ -44,10 +44,14 @@ class Variable:
     maximum: float
     nominal: float | None
     items: Mapping[str, int]
+    type_name: str
+    """Of its declared type, if it has one."""
 
     @property
     def is_settable(self) -> bool:
-        return self.causality == "input" or (self.initial == "exact" and self.variability != "constant")
+        return self.causality == "input" or (
+            self.initial in ("exact", "approx") and self.variability != "constant"
+        )
 
     @property
     def is_float(self) -> bool:
@@ -130,6 +134,10 @@ def describe_variable(variable: Any, is_fmi3: bool, units: Mapping[str, str]) ->
     dimensions = tuple(
         each.variable.name if each.variable else int(each.start) for each in variable.dimensions
     )
+    unit = units.get(inherited("unit"), inherited("unit") or "")
+    is_difference = (
+        inherited("relativeQuantity") if variable.relativeQuantity is None else variable.relativeQuantity
+    )
     return Variable(
         name=variable.name,
         reference=variable.valueReference,
@@ -140,12 +148,13 @@ def describe_variable(variable: Any, is_fmi3: bool, units: Mapping[str, str]) ->
         initial=variable.initial,
         dimensions=dimensions,
         start=_parse_start(variable.start, accessor, dtype, is_array=bool(dimensions)),
-        unit=units.get(inherited("unit"), inherited("unit") or ""),
+        unit=DifferenceUnit.of(unit) if is_difference else unit,
         description=variable.description or "",
         minimum=float(inherited("min")) if inherited("min") else lowest,
         maximum=float(inherited("max")) if inherited("max") else highest,
         nominal=float(inherited("nominal")) if inherited("nominal") else None,
         items={str(item.name): int(item.value) for item in getattr(variable.declaredType, "items", ())},
+        type_name=getattr(variable.declaredType, "name", ""),
     )
 
 

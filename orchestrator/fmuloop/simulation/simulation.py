@@ -20,7 +20,6 @@ from fmuloop._support.native.structs import Ints, StateMemory
 from fmuloop.description.base import Quantity
 from fmuloop.description.units import convert
 from fmuloop.fmi.console import CapturedConsole
-from fmuloop.fmi.instance import FATAL
 from fmuloop.metrics.evaluator import RowsNeeded
 from fmuloop.results.rows import Table
 from fmuloop.simulation import access, faults, heartbeat
@@ -291,7 +290,7 @@ class Simulation:
             if interruption := self._poll.exception():
                 raise interruption
             if isinstance(active, FmuComponent) and self._monitor.fault == Fault.FMU_STATUS:
-                active.instance.is_broken = self._monitor.fault_detail == FATAL
+                active.instance.note_failure(self._monitor.fault_detail)
             self.failure = faults.explain(self._monitor, active, self._assembly, list(self._printed))
             raise RunError(self.failure)
         if has_halted or (self._monitor.terminated and self._system.stage == FINISHED):
@@ -313,7 +312,7 @@ class Simulation:
             with self._console:
                 yield
         except FMICallException as error:
-            fmu.instance.is_broken = error.status == FATAL
+            fmu.instance.note_failure(error.status)
             said = faults.quote([*fmu.instance.messages, *faults.meaningful(self._console.lines)])
             self.failure = f"{faults.title(fmu)} failed {purpose}: {error}{said}"
             raise RunError(self.failure) from None

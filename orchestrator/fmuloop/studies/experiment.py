@@ -75,7 +75,7 @@ class Experiment:
             with located(label):
                 for table, key in zip(tables.values(), pair, strict=True):
                     document = overridden(document, table[key]) if key else document
-                document = with_fidelity(document, fidelity) if fidelity else document
+                document = with_fidelity(document, fidelity, self.directory) if fidelity else document
                 final = overridden(document, late)
                 refuse_stray_signals(document, final)
                 metrics = self.description.metrics
@@ -116,7 +116,11 @@ class Experiment:
         settings = Settings.for_runs(options)
         as_given = self.cases(**settings.selection)
         plants = [plant for case in as_given for plant in case.description().plants.values()]
-        levels = list(dict.fromkeys(fidelity or (level for plant in plants for level in level_names(plant))))
+        levels = list(
+            dict.fromkeys(
+                fidelity or (level for plant in plants for level in level_names(plant, self.directory))
+            )
+        )
         if len(levels) < 2:
             raise InputError(
                 f"{self.name}: a comparison needs two fidelity levels or more. Give a plant levels."
@@ -146,6 +150,8 @@ class Experiment:
         document = self.document
         # An override may suit only the runs, as when it names what a variant adds; they hold it then.
         with contextlib.suppress(InputError):
-            document = overridden(with_fidelity(document, fidelity) if fidelity else document, set or {})
+            document = overridden(
+                with_fidelity(document, fidelity, self.directory) if fidelity else document, set or {}
+            )
         hashes = {self.path.name: file_digest(self.path)} if self.path and self.path.is_file() else {}
         return Summary(title=str(document.get("title") or self.name), experiment=document, hashes=hashes)

@@ -2,6 +2,7 @@
 
 import html
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -16,6 +17,7 @@ class Level:
     """For each duty port that the modulator switches, the FMU's input that takes the leg's state."""
     ignored: frozenset[str] = frozenset()
     """The parameters and inputs that have no effect at this level."""
+    has_dead_time: bool = False
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ def _three_levels(name: str, duties: list[str], details: set[str]) -> dict[str, 
     return {
         "averaged": Level(f"FmuLoop.Plants.{name}", ignored=frozenset(details)),
         "switched": Level(f"FmuLoop.Plants.{name}", gates, frozenset(details)),
-        "detailed": Level(f"FmuLoop.Plants.Detailed{name}", gates),
+        "detailed": Level(f"FmuLoop.Plants.Detailed{name}", gates, has_dead_time=True),
     }
 
 
@@ -76,6 +78,17 @@ def levels_of(model: str) -> dict[str, Level]:
 def level_of(model: str, fidelity: str) -> Level:
     require_choice("level", fidelity, levels := levels_of(model))
     return levels[fidelity]
+
+
+def inherited_levels(class_names: Collection[str]) -> dict[str, Level]:
+    """The levels of a model that is or extends these classes. A detailed plant extends the ideal one."""
+    levels = {
+        name: level
+        for family in FAMILIES.values()
+        for name, level in family.levels.items()
+        if level.class_name in class_names
+    }
+    return {name: level for name, level in levels.items() if level.has_dead_time} or levels
 
 
 def library_fmu(model: str, fidelity: str) -> Path:

@@ -5,7 +5,7 @@ from typing import Any
 
 from fmuloop.cli.overview.section import Section, facts, shown
 from fmuloop.description.base import flatten
-from fmuloop.simulation.components.plants import level_names
+from fmuloop.simulation.components.plants import declared_levels
 from fmuloop.studies.experiment import Experiment
 
 
@@ -25,7 +25,7 @@ def describe_experiment(experiment: Experiment) -> list[Section]:
             name,
             str(plant.model or plant.class_name or plant.fmu or ""),
             ", ".join(
-                f"{level} (chosen)" if level == plant.fidelity else level for level in level_names(plant)
+                f"{level} (chosen)" if level == plant.fidelity else level for level in declared_levels(plant)
             ),
             _settings(plant.parameters),
         ]

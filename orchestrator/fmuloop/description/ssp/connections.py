@@ -6,6 +6,7 @@ from fmuloop._support.errors import InputError, located, require_choice, suggest
 from fmuloop.description.ssp.files import Xml, required
 from fmuloop.description.ssp.parameters import choice_table, linear_map
 from fmuloop.description.ssp.structure import Element
+from fmuloop.description.units import DifferenceUnit
 
 _INCOMING = ("input", "parameter", "structuralParameter")
 _OUTGOING = ("output", "calculatedParameter", "local")
@@ -30,6 +31,8 @@ class Route(NamedTuple):
     origin: End
     gain: float
     offset: float
+    mappings: list[Xml]
+    """Of Booleans, integers or enumerations, to apply in this order."""
 
 
 class Network:
@@ -68,12 +71,19 @@ class Network:
         unit = origin.element.unit(origin.name)
         if not origin.element.model and origin.name in origin.element.values:
             unit = origin.element.values[origin.name].unit
+        is_difference = any(
+            isinstance(each, DifferenceUnit) for each in (unit, target.element.unit(target.name))
+        )
+        mappings = []
         for end in reversed(chain):
             source, xml = self.drivers[end]
+            unit = DifferenceUnit.of(unit) if is_difference else unit
+            if (table := choice_table(xml)) is not None:
+                mappings.append(table)
             with located(f"the connection from {source} to {end}"):
                 factor, shift, unit = linear_map(unit, end.element.unit(end.name), xml)
             gain, offset = factor * gain, factor * offset + shift
-        return Route(origin, gain, offset)
+        return Route(origin, gain, offset, mappings)
 
 
 def _ends(system: Element, xml: Xml) -> tuple[End, End]:
@@ -81,8 +91,6 @@ def _ends(system: Element, xml: Xml) -> tuple[End, End]:
     with located(f"a connection in {system}"):
         start, end = (_end(system, xml, side) for side in ("start", "end"))
     with located(f"the connection between {start} and {end}"):
-        if (table := choice_table(xml)) is not None:
-            raise InputError(f"fmuloop does not apply a {table.tag} to a connection. Do it in an FMU.")
         if xml.get("startIndices") or xml.get("endIndices"):
             raise InputError("fmuloop does not connect parts of arrays in an SSP. Connect the whole array.")
         first, second = _sends(system, start), _sends(system, end)

@@ -1,5 +1,6 @@
 """The experiment that a package stands for."""
 
+import functools
 import math
 import os
 import re
@@ -8,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from fmuloop._support.errors import InputError, located
+from fmuloop._support.errors import InputError, located, require_choice
 from fmuloop.description.overrides import Document
 from fmuloop.description.ssp.connections import End, Network, Route
 from fmuloop.description.ssp.files import number
-from fmuloop.description.ssp.parameters import apply_bindings, scaled
+from fmuloop.description.ssp.parameters import apply_bindings, map_entries, mapped, scaled
 from fmuloop.description.ssp.structure import Element, ParameterValue, read_structure
 from fmuloop.fmi.model import DEFAULT_DURATION, INNER_DELAY, INNER_SAMPLE_TIME, FmuModel, step_for
 from fmuloop.fmi.variables import Variable
@@ -32,7 +33,7 @@ def read_ssp(path: Path) -> tuple[Document, Path]:
 class _Translation:
     def __init__(self, top: Element) -> None:
         self._top = top
-        self._names: dict[Element | End, str] = {}
+        self._names: dict[Element | End | str, str] = {}
         self._taken = {"time"}
         self._tables: dict[str, dict[str, Any]] = {
             key: {} for key in ("plants", "controllers", "signals", "connections", "scaling")
@@ -57,7 +58,7 @@ class _Translation:
             **{key: table for key, table in self._tables.items() if table},
         }
 
-    def _name(self, owner: Element | End, path: list[str]) -> str:
+    def _name(self, owner: Element | End | str, path: list[str]) -> str:
         """An experiment has no hierarchy, and is stricter about names."""
         if owner not in self._names:
             name = re.sub(r"\W", "_", "_".join(path))
@@ -76,13 +77,20 @@ class _Translation:
         with located(f"the connection from {origin} to {target}"):
             if source is None and not (variable.causality == "input" and self._is_signal(origin)):
                 items = scaled(origin.element.values[origin.name].items, route.gain, route.offset)
+                items = functools.reduce(mapped, route.mappings, items)
                 target.element.values[target.name] = ParameterValue(items, "")
                 return
             if variable.dtype is None:
                 raise InputError("fmuloop does not connect text or bytes. Bind a value to the input instead.")
-            if source and source.items and variable.items and source.items != variable.items:
+            if (
+                source
+                and source.items
+                and variable.items
+                and source.items != variable.items
+                and not route.mappings
+            ):
                 raise InputError("their enumerations differ. Give both the same items.")
-        self._connect(f"{self._names[target.element]}.{target.name}", route, variable.unit)
+        self._connect(f"{self._names[target.element]}.{target.name}", route, variable)
 
     def _is_signal(self, origin: End) -> bool:
         """An input of the top system, which an override can then turn into any other signal."""
@@ -90,13 +98,22 @@ class _Translation:
         is_number = len(items) == 1 and not isinstance(items[0], str)
         return origin.element is self._top and origin.kind == "input" and is_number
 
-    def _connect(self, target: str, route: Route, target_unit: str) -> None:
-        origin = route.origin
+    def _connect(self, target: str, route: Route, receiver: Variable | None) -> None:
+        origin, target_unit = route.origin, receiver.unit if receiver else ""
         if variable := _variable(origin):
             source = f"{self._names[origin.element]}.{origin.name}"
         else:
             source = self._name(origin, [origin.name])
             self._tables["signals"][source] = float(origin.element.values[origin.name].items[0])
+        with located(f"the connection from {origin} to {target}"):
+            pairs = _mapped_values(route, receiver)
+        if pairs:
+            name = self._name(target, [target, "mapping"])
+            self._tables["controllers"][name] = {
+                "block": "fmuloop.description.ssp.mapping:Mapping",
+                "parameters": {"sources": list(pairs), "targets": list(pairs.values())},
+            }
+            self._tables["connections"][f"{name}.source"], source = source, f"{name}.value"
         self._tables["connections"][target] = source
         is_converted = variable and variable.unit and target_unit and not variable.unit == target_unit  # noqa: SIM201
         if (route.gain, route.offset) != (1, 0) or is_converted:
@@ -113,7 +130,7 @@ class _Translation:
         if variable or (route.origin != target and self._is_signal(route.origin)):
             name = self._name(target, [target.name])
             self._tables["controllers"][name] = {"block": "fmuloop.description.ssp.outlet:Outlet"}
-            self._connect(f"{name}.source", route, "")
+            self._connect(f"{name}.source", route, None)
 
     def _add_fmu(self, element: Element, model: FmuModel) -> None:
         implementation = element.xml.get("implementation", "any")
@@ -137,6 +154,21 @@ class _Translation:
 
 def _variable(end: End) -> Variable | None:
     return end.element.model.variables[end.name] if end.element.model else None
+
+
+def _mapped_values(route: Route, receiver: Variable | None) -> dict[int, int]:
+    """The whole numbers that a route's mappings may change, and what each becomes."""
+    listed = [key for table in route.mappings for key in map_entries(table)]
+    if not any(table.tag.startswith("Enumeration") for table in route.mappings):
+        results = functools.reduce(mapped, route.mappings, listed)
+        return {int(key): int(result) for key, result in zip(listed, results, strict=True)}
+    sender = _variable(route.origin)
+    if not (sender and sender.items and receiver and receiver.items):
+        raise InputError("an enumeration mapping needs an FMU's enumeration at each end. Remove it.")
+    names = functools.reduce(mapped, route.mappings, list(sender.items))
+    for name in names:
+        require_choice("item", name, receiver.items)
+    return {value: receiver.items[name] for value, name in zip(sender.items.values(), names, strict=True)}
 
 
 def _shaped(element: Element, model: FmuModel, name: str) -> Any:

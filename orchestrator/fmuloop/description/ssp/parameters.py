@@ -49,8 +49,8 @@ def _entries(
     if mapping is None:
         yield from ((name, value, None) for name, value in given.items())
         return
-    mapped = _content(element, mapping, file, "ParameterMapping", "ParameterMapping")
-    for entry in mapped.root.iterfind("MappingEntry"):
+    table = _content(element, mapping, file, "ParameterMapping", "ParameterMapping")
+    for entry in table.root.iterfind("MappingEntry"):
         if (source := entry.get("source")) in given:
             yield required(entry, "target"), given[source], entry
 
@@ -127,15 +127,23 @@ def _transformed(value: ParameterValue, entry: Xml | None, target_unit: str) -> 
     gain, offset, unit = linear_map(value.unit, target_unit, entry)
     items = scaled(value.items, gain, offset)
     if (table := choice_table(entry)) is not None:
-        kind = table.tag.removesuffix("MappingTransformation")
-        try:
-            pairs = [
-                [required(each, end) for end in ("source", "target")] for each in table.iterfind("MapEntry")
-            ]
-            choices = dict(
-                pair if kind == "Enumeration" else [_parse(kind, end) for end in pair] for pair in pairs
-            )
-            items = [choices[item] for item in items]
-        except (ValueError, KeyError) as error:
-            raise InputError(f"its {kind} mapping has no valid entry for {error}. Add one.") from None
+        items = mapped(items, table)
     return ParameterValue(items, unit)
+
+
+def map_entries(table: Xml) -> dict[Any, Any]:
+    kind = table.tag.removesuffix("MappingTransformation")
+    pairs = [[required(each, end) for end in ("source", "target")] for each in table.iterfind("MapEntry")]
+    try:
+        return dict(pair if kind == "Enumeration" else [_parse(kind, end) for end in pair] for pair in pairs)
+    except (ValueError, KeyError):
+        raise InputError(f"its {kind} mapping has an entry of another type. Correct it.") from None
+
+
+def mapped(items: list[Any], table: Xml) -> list[Any]:
+    """A mapping may be partial. A value that it does not list stays as it is."""
+    kind = {"EnumerationMappingTransformation": str, "BooleanMappingTransformation": bool}.get(table.tag, int)
+    if wrong := [item for item in items if type(item) is not kind]:
+        raise InputError(f"its {table.tag} does not apply to the value {wrong[0]!r}. Remove it.")
+    entries = map_entries(table)
+    return [entries.get(item, item) for item in items]

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from fmuloop._support.errors import InputError, located
 from fmuloop.description.ssp.files import SspFile, Xml, required
+from fmuloop.description.units import DifferenceUnit
 from fmuloop.fmi.archive import allowed_size, declared_size
 from fmuloop.fmi.model import FmuModel, open_fmu
 
@@ -60,7 +61,8 @@ class Element:
     def unit(self, name: str) -> str:
         variable = self.model and self.model.variables.get(name)
         declared = self.connectors[name].unit if name in self.connectors else ""
-        return declared or (variable.unit if variable else "")
+        unit = declared or (variable.unit if variable else "")
+        return DifferenceUnit.of(unit) if variable and isinstance(variable.unit, DifferenceUnit) else unit
 
 
 class _Reader:

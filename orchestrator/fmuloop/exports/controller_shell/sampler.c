@@ -36,6 +36,7 @@ typedef struct {
     char token[sizeof TOKEN];
     Mode mode;
     double start_time, time;
+    double drift, rounding; /* see follow_drift */
     int64_t delay, samples_taken;
     Value recent_outputs[MAX_DELAY + 1][OUTPUT_COUNT + 1];
     uint64_t memory[MEMORY_WORDS];
@@ -133,11 +134,21 @@ static double next_sample_time(const State *state) {
     return state->start_time + (double)state->samples_taken * PERIOD_NUMERATOR / PERIOD_DENOMINATOR;
 }
 
-/* Instants closer than this are one: importers reach their times by sums, which drift. */
+/* Instants closer than this are one. */
 static double tolerance(double time) { return 1e-5 * PERIOD + 4 * DBL_EPSILON * fabs(time); }
 
 static bool sample_is_due(const State *state) {
-    return next_sample_time(state) <= state->time + tolerance(state->time);
+    return next_sample_time(state) <= state->time - state->drift + tolerance(state->time);
+}
+
+/* An importer that adds up its steps drifts from the sampling instants without bound, by one rounding error in
+ * each step. So when it misses an instant by no more than the rounding since the last one, its clock is adopted. */
+static void follow_drift(State *state) {
+    const double miss = state->time - state->drift - next_sample_time(state);
+    state->rounding += 2 * DBL_EPSILON * fabs(state->time);
+    if (fabs(miss) > fmin(state->rounding, tolerance(state->time))) return;
+    state->drift += miss;
+    state->rounding = 0;
 }
 
 /* The memory as the importer should see it now. A trial that fails is not yet an error: inputs may still come. */
@@ -160,7 +171,7 @@ static int do_step(Instance *instance, double time, double step) {
     /* A step may assign to its own inputs, and the next sample must still see the importer's. */
     const Variable *inputs = VARIABLES + OUTPUT_COUNT;
     for (size_t input = 0; input != INPUT_COUNT; input++) instance->held[input] = load(state->memory, &inputs[input]);
-    while (next_sample_time(state) < end - tolerance(end)) {
+    while (next_sample_time(state) < end - state->drift - tolerance(end)) {
         if (instance->trial == SUCCEEDED) {
             memcpy(state->memory, instance->trial_memory, sizeof state->memory);
         } else if (entry(state->memory, next_sample_time(state), PERIOD)) {
@@ -174,6 +185,7 @@ static int do_step(Instance *instance, double time, double step) {
         state->samples_taken++;
     }
     state->time = end;
+    follow_drift(state);
     return OK;
 }
 

@@ -9,6 +9,7 @@ from typing import Any
 from fmuloop._support.errors import InputError, located, require_choice
 from fmuloop.description.units import convert
 from fmuloop.fmi.instance import FmuInstance
+from fmuloop.fmi.read_back import finish_initialisation
 from fmuloop.fmi.variables import Variable
 from fmuloop.simulation.components.base import FLOAT, Component, Kind, Port, make_link
 from fmuloop.simulation.components.fmu_ports import resolve_parameters, start_values
@@ -109,7 +110,10 @@ class FmuComponent(Component):
     def bind(self, connected: Collection[str], wanted: Collection[str]) -> None:
         variables = self.layout.variables
         self.connected = [name for name in connected if name not in self.legs]
-        driven = dict.fromkeys(variables[name] for name in [*self.connected, *self.gates])
+        named = (variables[name] for name in [*self.connected, *self.gates])
+        driven = self._driven = dict.fromkeys(
+            alias for each in named for alias in self.model.with_aliases(each)
+        )
         inputs = [each for each in self.layout.elements if each.causality == "input"]
         outputs = [each for each in self.layout.elements if each.causality == "output"]
         asked = [variables[name] for name in wanted if name not in self.legs]
@@ -126,6 +130,7 @@ class FmuComponent(Component):
         self.addresses = {}
         for buffers in (self._continuous, self._discrete, self._held, self._held_discrete, self._outputs):
             self.addresses |= buffers.addresses
+        self._refuse_two_sources()
         self._gate_cells = {
             gate: Cell(address=self.addresses[gate], number=NUMBERS[self.layout.ports[gate].dtype])
             for gate in self.gates
@@ -135,6 +140,14 @@ class FmuComponent(Component):
             for name, value in zip(self.layout.elements[variable], self.initial(variable), strict=True):
                 if name not in self.gates:
                     self.stored(name).value = value
+
+    def _refuse_two_sources(self) -> None:
+        first_names: dict[int, str] = {}
+        for name in self.connected:
+            if (first := first_names.setdefault(self.addresses[name], name)) != name:
+                raise InputError(
+                    f"connections: {self.name}.{name} is an alias of {self.name}.{first}. Connect only one."
+                )
 
     def initial(self, variable: Variable) -> list[Any]:
         return self.values.get(variable) or start_values(variable, self.layout)
@@ -247,7 +260,8 @@ class FmuComponent(Component):
         self.instance.enter_initialisation(self.values, timebase.start, stop + 1e-7 * abs(stop), tolerance)
 
     def exit_initialisation(self) -> None:
-        self.instance.exit_initialisation()
+        given = {each: values for each, values in self.values.items() if each not in self._driven}
+        finish_initialisation(self.instance, given, f"{self.where}.parameters")
         self.struct.discrete_values_sent[:] = self._discrete.words
         self.struct.in_event_mode = self.struct.event_is_pending = self.instance.has_event_mode
 

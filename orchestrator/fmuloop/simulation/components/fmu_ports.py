@@ -100,6 +100,10 @@ def resolve_parameters(
             else:
                 settable = [each.name for each in model.variables.values() if each.causality == "parameter"]
                 raise InputError(f"{label} has no such parameter. {suggest(name, [*settable, *also_known])}")
+    for variable in list(values):
+        for alias in model.with_aliases(variable):
+            if values.setdefault(alias, values[variable]) != values[variable]:
+                raise InputError(f"{where}: {alias.name} and {variable.name} are one variable. Set only one.")
     return layout, values
 
 

@@ -17,7 +17,12 @@ class Buffers:
 
     def __init__(self, variables: Iterable[Variable], layout: PortLayout) -> None:
         self._groups: dict[str, list[Variable]] = {}
-        for variable in dict.fromkeys(variables):
+        # Aliases share the memory of the first of them.
+        first_names: dict[tuple[str, int], Variable] = {}
+        originals = {
+            each: first_names.setdefault((each.accessor, each.reference), each) for each in variables
+        }
+        for variable in first_names.values():
             self._groups.setdefault(variable.accessor, []).append(variable)
         names = {
             accessor: [name for variable in group for name in layout.elements[variable]]
@@ -32,6 +37,9 @@ class Buffers:
             start, width = values.ctypes.data, np.dtype(group[0].dtype).itemsize
             self.addresses |= {name: start + width * place for place, name in enumerate(names[accessor])}
             self._values[accessor] = values
+        for alias, original in originals.items():
+            for name, same in zip(layout.elements[alias], layout.elements[original], strict=True):
+                self.addresses[name] = self.addresses[same]
 
     def transfers(self, verb: str) -> dict[Transfer, str]:
         """Each with the name of its function, whose address is still to be filled in."""

@@ -48,10 +48,24 @@ class FmuChoice:
         return library.level_of(self.label, str(self.fidelity)).ignored if self.is_library else frozenset()
 
 
-def level_names(plant: PlantTable) -> list[str]:
+def declared_levels(plant: PlantTable) -> list[str]:
+    """Those that show without building anything."""
     if plant.model is None:
         return list(plant.levels)
     return list({**library.levels_of(plant.model), **plant.levels})
+
+
+def level_names(plant: PlantTable, directory: Path, built: Built | None = None) -> list[str]:
+    """A Modelica model is built for this, since it may inherit levels from a plant of the library."""
+    inherits = plant.modelica and not plant.modulator
+    return list(_inherited_levels(plant, directory, built)) if inherits else declared_levels(plant)
+
+
+def _inherited_levels(source: PlantLevel, directory: Path, built: Built | None) -> dict[str, library.Level]:
+    if not source.modelica:
+        return {}
+    record = open_fmu(_own_fmu(source, directory, {} if built is None else built)).record
+    return library.inherited_levels([str(source.class_name), *record.library_parents])
 
 
 def open_given_fmu(path: Path, directory: Path) -> FmuModel:
@@ -61,8 +75,8 @@ def open_given_fmu(path: Path, directory: Path) -> FmuModel:
 
 def choose_plant(name: str, plant: PlantTable, directory: Path, built: Built | None = None) -> FmuChoice:
     built = {} if built is None else built
-    with located(f"plants.{name}.model"):
-        levels = level_names(plant)
+    with located(f"plants.{name}.model" if plant.model else f"plants.{name}"):
+        levels = level_names(plant, directory, built)
     fidelity = plant.fidelity or next(iter(levels), None)
     if fidelity is not None:
         with located(f"plants.{name}.fidelity"):
@@ -75,13 +89,20 @@ def choose_plant(name: str, plant: PlantTable, directory: Path, built: Built | N
         if is_library:
             label = str(plant.model)
             built_in = library.level_of(label, str(fidelity))
-            path, gates = _library_fmu(label, str(fidelity), built), built_in.gates
+            path = _library_fmu(label, str(fidelity), built)
+            inherited = {str(fidelity): built_in}
             ignored = [key for key in parameters if key in built_in.ignored]
         else:
             label, path = str(level.class_name or level.fmu), _own_fmu(level, directory, built)
+            inherited = _inherited_levels(level, directory, built)
+        parent = inherited.get(str(fidelity)) or next(iter(inherited.values()), None)
+        inherits_gates = parent is not None and (is_library or not gates)
+        gates = parent.gates if parent and inherits_gates else gates
         with located(label):
             model = open_fmu(path)
-        may_switch = bool(plant.model or gates or any(other.modulator for other in plant.levels.values()))
+        may_switch = bool(
+            plant.model or parent or gates or any(other.modulator for other in plant.levels.values())
+        )
         keys = [
             key for key in MODULATOR_KEYS if may_switch and key in parameters and key not in model.variables
         ]
@@ -89,8 +110,8 @@ def choose_plant(name: str, plant: PlantTable, directory: Path, built: Built | N
         if not is_library:
             ignored = _of_other_levels(parameters, model, plant, directory, built)
             parameters = {key: value for key, value in parameters.items() if key not in ignored}
-    dead_time = DEFAULT_DEAD_TIME if is_library and fidelity == "detailed" else 0.0
-    has_ideal_switches = is_library and not dead_time
+    dead_time = DEFAULT_DEAD_TIME if parent and parent.has_dead_time else 0.0
+    has_ideal_switches = inherits_gates and not dead_time
     pwm = _pwm(f"plants.{name}.parameters", gates, {"dead_time": dead_time} | settings, has_ideal_switches)
     ignored += [key for key in settings if not gates or (has_ideal_switches and key == "dead_time")]
     interface = level.interface or plant.interface
@@ -126,7 +147,9 @@ def _of_other_levels(
         if lacking - found:
             found |= lacking & open_fmu(_own_fmu(level, directory, built)).variables.keys()
     if plant.model and lacking - found:
-        found |= lacking & open_fmu(_library_fmu(plant.model, level_names(plant)[0], built)).variables.keys()
+        found |= (
+            lacking & open_fmu(_library_fmu(plant.model, declared_levels(plant)[0], built)).variables.keys()
+        )
     return sorted(found)
 
 

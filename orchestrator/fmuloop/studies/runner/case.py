@@ -66,13 +66,13 @@ def chosen(kind: str, wanted: str | Sequence[str] | None, table: Mapping[str, An
     return [*dict.fromkeys(names)] or [None]
 
 
-def with_fidelity(document: Document, fidelity: str) -> Document:
+def with_fidelity(document: Document, fidelity: str, directory: Path) -> Document:
     """Every plant that has the level takes it. A library plant that has only one level stands for all."""
     plants = validate(Description, document).plants
     levels = {}
     for name, plant in plants.items():
-        with located(f"plants.{name}.model"):
-            levels[name] = level_names(plant)
+        with located(f"plants.{name}.model" if plant.model else f"plants.{name}"):
+            levels[name] = level_names(plant, directory)
     known = [level for names in levels.values() for level in names]
     if any(plant.model for plant in plants.values()):
         known += [level for family in FAMILIES.values() for level in family.levels]
