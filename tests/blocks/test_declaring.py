@@ -180,7 +180,7 @@ def test_a_local_class_can_be_sent_to_another_process():
         inner: Filter = Filter(scale=3.0)
 
         def step(self, t, dt):
-            self.count = self.count + self.inner.scale + 0.5
+            self.count = self.count + self.inner.scale
 
     script = "import pickle, sys; b = pickle.load(sys.stdin.buffer)(); b.step(0.0, 0.1); print(b.count)"
     cloudpickle.register_pickle_by_value(sys.modules[__name__])

@@ -23,41 +23,28 @@ class Assigning(Block):
     count: State[int]
     flag: State[bool]
     z: State[complex]
-    w: State[Array] = field([1.0, 2.0, 3.0])
-    other: State[Array] = field([7.0, 8.0, 9.0])
     whole: State[IntArray] = field(0, shape=3)
     filled: State[ComplexArray] = field(0, shape=(2, 2))
-    seen: Output
-    doubled: Output
 
     def step(self, t, dt):
         self.count = self.x
-        self.doubled = 2 * self.count
-        self.flag = self.x
+        self.flag = self.x / 2
         self.z = self.count
-        old = self.w
-        self.w = self.other
-        self.other[0] = -1.0
-        self.seen = old[0]
-        self.other = self.other[::-1]
-        self.whole = (self.x, -self.x, 1.5)
+        self.whole = (self.x, -self.x, 1 + t)
         self.filled = 1j
 
 
 @both_engines
-def test_assigning_to_a_field_copies_and_casts(engine):
-    block = Driver(Assigning, engine).step(x=2.7)
-    assert (block["count"], block["doubled"], block["flag"], block["z.re"], block["z.im"]) == (
-        2,
-        4,
-        True,
-        2,
-        0,
-    )
-    assert (block["w[0]"], block["seen"]) == (7, 7)
-    assert [block[f"other[{k}]"] for k in range(3)] == [9, 8, -1]
+def test_a_declared_field_converts_a_value_only_without_loss(engine):
+    block = Driver(Assigning, engine).step(x=2.0)
+    assert [block[name] for name in ("count", "flag", "z.re", "z.im")] == [2, True, 2, 0]
     assert [block[f"whole[{k}]"] for k in range(3)] == [2, -2, 1]
     assert (block["filled[1,0].re"], block["filled[1,0].im"]) == (0, 1)
+    for x, message in [(2.7, r"count .* cannot hold 2.7: write int\("), (4.0, r"flag .* write bool\(")]:
+        with pytest.raises(StepError, match=message):
+            Driver(Assigning, engine).step(x=x)
+    with pytest.raises(StepError, match=r"whole .* cannot hold .*1\.5"):
+        block.step(x=2.0)
 
 
 def ratio(a, b):
@@ -360,7 +347,7 @@ class Mixed(Block):
     def step(self, t, dt):
         self.memory[self.k] = self.a % self.b
         self.real = self.inner.add(self.a // self.b) + math.log(abs(self.a)) + abs(self.b) ** 0.3
-        self.whole = self.whole // 2 + round(self.a) % self.k + math.floor(self.b) - self.a
+        self.whole = self.whole // 2 + round(self.a) % self.k + math.floor(self.b) - int(self.a)
         self.phasor = 0.5 * self.phasor + cmath.rect(self.a, self.b) / complex(self.k, self.b)
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from blocks.block_driver import ENGINES, Driver
 
-from fmuloop import Array, Block, InputError, Output, State, field
+from fmuloop import Array, Block, Input, InputError, Output, State, field
 
 
 class Base(Block):
@@ -124,7 +124,15 @@ class ViewsState(Sliced):
     all: State[Array] = field(0.0, shape=3)
 
 
+def test_a_view_of_a_declared_state_follows_it():
+    block = Driver(ViewsState, "auto").step().step()
+    assert block["duty"] == block["all[0]"] == 2
+
+
 @pytest.mark.parametrize("engine", ENGINES)
-def test_a_view_of_a_declared_state_is_refused(engine):
-    with pytest.raises(InputError, match=r"head: .* with the state all"):
-        Driver(ViewsState, engine)
+def test_a_view_of_an_input_is_refused(engine):
+    class ViewsInput(Sliced):
+        all: Input[Array] = field(0.0, shape=3)
+
+    with pytest.raises(InputError, match="all: setup keeps a view of this input"):
+        Driver(ViewsInput, engine)

@@ -145,5 +145,9 @@ class Block(metaclass=_BlockClass):
 
     def __repr__(self) -> str:
         values = vars(self)
-        shown = (f"{name}={values[name]!r}" for name in type(self).__fields__ if name in values)
+        # In full, because this text stands for an instance in a result and in the identity of a sweep.
+        plain = {
+            name: each.tolist() if isinstance(each, np.ndarray) else each for name, each in values.items()
+        }
+        shown = (f"{name}={plain[name]!r}" for name in type(self).__fields__ if name in plain)
         return f"{type(self).__name__}({', '.join(shown)})"

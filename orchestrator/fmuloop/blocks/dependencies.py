@@ -4,100 +4,54 @@ The search follows functions to the globals that they name. Of a class, module o
 attribute whose name occurs anywhere in the code found. That covers all that the compiler may read.
 """
 
-import builtins
 import enum
 import functools
 import hashlib
 import sys
-from collections.abc import Iterator
-from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType, SimpleNamespace
+from pathlib import Path
+from types import CodeType, FunctionType
 from typing import Any
 
 import numpy as np
 
 from fmuloop._support.files import digest
-from fmuloop.blocks.instances import CastOnAssignment, is_block, is_block_class
-from fmuloop.blocks.layout import BlockRecord, Constant, Form, Scalar
+from fmuloop.blocks.forms import ArrayHeader, Constant, Form, Link, Record, Scalar
+from fmuloop.blocks.instances import CastOnAssignment, is_block_class
+from fmuloop.blocks.objects import (
+    LITERALS,
+    is_frozen,
+    is_helper_class,
+    is_library,
+    is_namespace,
+    namespace_of,
+    python_function,
+)
 
 MAX_FUNCTIONS = 1000
 MAX_ITEMS = 10_000
 
-_LIBRARIES = sys.stdlib_module_names - {"__main__"} | {"numpy", "scipy", "numba"}
-LITERALS = (float, int, bool, complex, str, bytes, range, type(None), type(...))
 
-
-def is_library(value: Any) -> bool:
-    """Whether a module, class or function is Python's or NumPy's: Numba knows it by name, or not at all."""
-    if isinstance(value, ModuleType):
-        module = value.__name__
-    elif isinstance(value, np.ufunc):
-        return True
-    elif isinstance(value, type | FunctionType | BuiltinFunctionType | type(np.sum)):
-        module = getattr(value, "__module__", None) or "builtins"
-        if module == "builtins" and isinstance(value, type | FunctionType):
-            return getattr(builtins, value.__name__, None) is value  # or else it came from a bare `exec`
-    else:
-        return False
-    return module.partition(".")[0] in _LIBRARIES
-
-
-def is_namespace(value: Any) -> bool:
-    """Whether the attributes of `value` are followed, so that compiled code may take them as constants."""
-    if isinstance(value, ModuleType | type):
-        return not is_library(value)
-    is_plain = hasattr(value, "__dict__") or hasattr(value, "__dataclass_fields__")
-    is_own = type(value) is SimpleNamespace or not is_library(type(value))
-    return is_plain and is_own and not callable(value) and not is_block(value)
-
-
-def is_plain_object(value: Any) -> bool:
-    """Whether all the state of `value` is in its attributes, with none hidden in C code."""
-    kind: Any = type(value)
-    has_attributes = hasattr(value, "__dict__") or hasattr(kind, "__slots__")
-    return kind is SimpleNamespace or (has_attributes and kind.__new__ is object.__new__)
-
-
-def nested_code(code: CodeType) -> Iterator[CodeType]:
-    """The code itself, and that of the functions and comprehensions in it."""
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from nested_code(constant)
-
-
-def namespace_of(value: Any) -> list[Any]:
-    """The dicts in which Python looks for an attribute of `value`, in order."""
-    if isinstance(value, type):
-        return [vars(base) for base in value.__mro__ if not is_library(base)]
-    if isinstance(value, ModuleType):
-        return [vars(value)]
-    own = getattr(value, "__dict__", None) or {
-        name: getattr(value, name) for name in getattr(value, "__dataclass_fields__", ())
-    }
-    return [own, *namespace_of(type(value))]
-
-
-def python_function(value: Any) -> FunctionType | None:
-    """The user's function that `value` is, or that is wrapped in `numba.njit` or as a kernel."""
-    if type(value).__name__ in ("CPUDispatcher", "_Intrinsic"):
-        value = getattr(value, "py_func", None)
-    return value if type(value) is FunctionType and not is_library(value) else None
+@functools.cache
+def compiler_key() -> str:
+    """Covers the source of this package, which decides what any block compiles to."""
+    return digest(*(source.read_bytes() for source in sorted(Path(__file__).parent.rglob("*.py"))))
 
 
 class Dependencies:
     """What the `step` of the block in `record` reaches."""
 
-    def __init__(self, record: BlockRecord) -> None:
+    def __init__(self, record: Record) -> None:
         self.functions: list[FunctionType] = []
         self.is_complete = True
-        self._names: set[str] = set()
+        self.uses_numpy = False
+        self._names = {"__call__"}
         self._seen: dict[int, tuple[int, Any]] = {}
         self._namespaces: list[tuple[Any, set[str]]] = []
         self._parts: list[str] = []
         self._add_form(record)
         self.key = self.include("step")
-        self.names = frozenset(self._names)
-        """Of all the attributes that compiled code could read."""
+        self.objects = [value for _, value in self._seen.values()]
+        """Those that compiled code could take as constants."""
 
     def include(self, method: str) -> str:
         """Follow this method too, and return a digest of all that has been found."""
@@ -112,8 +66,8 @@ class Dependencies:
         return digest(*(ascii((code.co_filename, code.co_firstlineno, code.co_linetable)) for code in codes))
 
     def _add_form(self, form: Form) -> None:
-        if isinstance(form, BlockRecord):
-            self._add(form.kind)
+        if isinstance(form, Record):
+            self._add(form.kind, may_be_called=False)
             constants = {}
             for slot in form.slots:
                 if isinstance(slot.form, Constant) and slot.name:
@@ -127,11 +81,15 @@ class Dependencies:
         elif isinstance(form, Constant):
             self._add(form.value)
         elif isinstance(form, Scalar):
-            self._parts.append(form.kind.__name__)
+            self._parts.append(f"{form.kind.__name__} {form.may_widen}")
             if form.choices:
                 self._add(form.choices)
+        elif isinstance(form, Link):
+            self._parts.append("link")
+            self._add_form(form.target)
         else:
-            self._parts.append(f"{form.kind.__name__}[{form.dimensions}]")
+            self._parts.append(repr(form))
+            self.uses_numpy |= not (isinstance(form, ArrayHeader) and form.is_list)
 
     def _follow_names(self) -> None:
         progress = True
@@ -146,8 +104,9 @@ class Dependencies:
                         self._parts.append(f"{number}.{depth}.{name}")
                         self._add(table[name])
 
-    def _add(self, value: Any) -> None:
+    def _add(self, value: Any, *, may_be_called: bool = True) -> None:
         add, kind = self._parts.append, type(value)
+        self.uses_numpy |= kind.__module__.startswith("numpy")
         if kind in LITERALS or isinstance(value, np.generic):
             add(ascii(value))
         elif id(value) in self._seen:
@@ -159,12 +118,16 @@ class Dependencies:
         elif kind is not CastOnAssignment:
             self._seen[id(value)] = len(self._seen), value
             self._add_object(value)
+        if may_be_called and is_helper_class(value):
+            for constructor in ("__init__", "__post_init__"):
+                self._add(python_function(getattr(value, constructor, None)))
 
     def _add_object(self, value: Any) -> None:
         add, kind = self._parts.append, type(value)
         if function := python_function(value):
             self._add_function(function)
         elif is_library(value):
+            self.uses_numpy |= (getattr(value, "__module__", None) or value.__name__).startswith("numpy")
             add(f"{getattr(value, '__module__', '')}.{getattr(value, '__qualname__', value.__name__)}")
         elif isinstance(value, enum.Enum):
             add(value.name)
@@ -181,7 +144,9 @@ class Dependencies:
             add("property")
             self._add((value.fget, value.fset))
         elif is_namespace(value):
-            add(f"namespace {getattr(value, '_fields', '')} {is_block_class(value)}")
+            add(f"namespace {getattr(value, '_fields', '')} {is_block_class(value)} {is_frozen(value)}")
+            if is_helper_class(kind):
+                self._add(kind, may_be_called=False)
             self._namespaces.append((namespace_of(value), set()))
             if isinstance(value, enum.EnumMeta):
                 self._add(tuple(value.__members__.items()))

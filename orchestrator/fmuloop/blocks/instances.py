@@ -31,7 +31,8 @@ class Metadata:
     """What the experiment set."""
     read_by_setup: set[str] = field(default_factory=set)
     ready: bool = False
-    in_use: bool = False
+    at_home: set[str] = field(default_factory=set)
+    """Arrays that the interpreter keeps as views of the memory."""
 
 
 def metadata(block: Any) -> Metadata:
@@ -76,13 +77,13 @@ def children(block: Any) -> Iterator[tuple[str, Any]]:
 
 
 def needs_cast(declared: Field) -> bool:
-    """Floats and complex numbers are cast between steps instead, so they stay as fast as any attribute."""
+    """Floats and complex numbers are checked between steps instead, so they stay as fast as any attribute."""
     is_whole = declared.container is None and declared.kind in (int, bool)
     return is_whole or declared.is_array or bool(declared.choices)
 
 
 class CastOnAssignment:
-    """Makes assignment cast and copy as in compiled code. With no `__get__`, reading is direct."""
+    """Makes an assigned value fit its field, or refuses it. With no `__get__`, reading is direct."""
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -95,9 +96,22 @@ class CastOnAssignment:
         elif declared.choices:
             values[name] = declared.choose(value)
         elif declared.container is None:
-            values[name] = value if type(value) is declared.kind else _cast(name, declared.kind, value)
+            values[name] = (
+                value if type(value) is declared.kind else self._whole(values, declared.kind, value)
+            )
         elif value is not values.get(name):
-            self._assign_array(values, declared, np.asarray(value))
+            self._assign_array(values, declared, np.asanyarray(value))
+
+    def _whole(self, values: dict[str, Any], kind: type, value: Any) -> Any:
+        cast = _cast(self.name, kind, value)
+        if not values[_METADATA].ready:
+            return cast
+        if cast != value:
+            advice = "int(...) or round(...)" if kind is int else "bool(...)"
+            raise ValueError(
+                f"{self.name} is declared as {kind.__name__} and cannot hold {value}: write {advice}"
+            )
+        return value if isinstance(value, np.integer if kind is int else np.bool_) else cast
 
     def _assign_array(self, values: dict[str, Any], declared: Field, value: Any) -> None:
         name, known = self.name, values[_METADATA]
@@ -107,7 +121,12 @@ class CastOnAssignment:
         if known.ready:
             if value.ndim and value.shape != current.shape:
                 raise ValueError(f"{name} has the shape {current.shape}, not {value.shape}")
-            current[...] = value
+            if value.dtype.kind != DTYPES[declared.kind].kind or not value.ndim:
+                value = _converted(name, value, DTYPES[declared.kind], current.shape)
+            if name in known.at_home:
+                current[...] = value
+            else:
+                values[name] = value
         elif value.ndim:
             known.fills.pop(name, None)
             values[name] = np.array(value, DTYPES[declared.kind], order="C")
@@ -116,8 +135,18 @@ class CastOnAssignment:
             values[name] = np.full(np.shape(current), value, DTYPES[declared.kind])
 
 
+def _converted(name: str, value: Any, dtype: np.dtype[Any], shape: tuple[int, ...]) -> Any:
+    converted = np.full(shape, value, dtype)
+    if dtype.kind in "bi" and (converted != value).any():
+        raise ValueError(
+            f"{name} is declared with {dtype} values and cannot hold {value}: convert them first"
+        )
+    return converted
+
+
 def _cast(name: str, kind: type, value: Any) -> Any:
-    if isinstance(value, str) or value is None or (kind is not complex and isinstance(value, complex)):
+    is_complex = isinstance(value, complex | np.complexfloating)
+    if isinstance(value, str) or value is None or (kind is not complex and is_complex):
         raise TypeError(f"{name} holds a {kind.__name__}, not {value!r}")
     return kind(value)
 
@@ -206,6 +235,42 @@ def _give(block: Any, name: str, value: Any, path: str, *, from_experiment: bool
         metadata(block).given[name] = parsed
 
 
+def class_with_values(block: Any) -> Any:
+    """A subclass whose defaults are the values of this block, which stays untouched."""
+    kind: Any = type(block)
+    values, known = values_of(block), metadata(block)
+    if any("setup" not in values_of(member) for member in _members(block)):
+        raise InputError(
+            f"this {kind.__name__}, or a block in it, has already been set up or stepped. Give a new one."
+        )
+    _refuse_undeclared(block, "")
+    defaults = {
+        name: known.fills[name].item() if name in known.fills else _copy(values[name])
+        for name, declared in fields_of(block).items()
+        # An input with no default must still be connected.
+        if name in values and (declared.role != "input" or declared.has_default or np.any(values[name]))
+    }
+    names = {"__module__": kind.__module__, "__qualname__": kind.__qualname__, "__doc__": kind.__doc__}
+    subclass = type(kind)(kind.__name__, (kind,), names)
+    for name, value in defaults.items():
+        setattr(subclass, name, value)
+    return subclass
+
+
+def _members(block: Any) -> Iterator[Any]:
+    yield block
+    for _, child in children(block):
+        yield from _members(child)
+
+
+def _refuse_undeclared(block: Any, path: str) -> None:
+    fields = fields_of(block)
+    for name, _ in attributes(block):
+        if name not in fields and name != "sample_time":
+            kind = type(block).__name__
+            raise InputError(f"{path}{name}: {kind} has no such field. {suggest(name, fields)}")
+
+
 def create(block_class: Any, parameters: Mapping[str, Any], sample_time: float) -> Any:
     """A block with an experiment's parameters, set up."""
     block = block_class()
@@ -221,10 +286,7 @@ def set_up(block: Any, sample_time: float | None, path: str = "") -> None:
     if metadata(block).ready or "setup" not in values:
         return
     del values["setup"], values["step"]
-    for name, _ in attributes(block):
-        if name not in fields and name != "sample_time":
-            kind = type(block).__name__
-            raise InputError(f"{path}{name}: {kind} has no such field. {suggest(name, fields)}")
+    _refuse_undeclared(block, path)
     if "sample_time" not in fields:
         sample_time = values.get("sample_time", sample_time)
         if sample_time is not None:

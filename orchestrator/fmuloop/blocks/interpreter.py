@@ -1,7 +1,7 @@
 """Run a block as plain Python, behind the same C function and on the same memory as a compiled one.
 
-The block keeps its numbers in ordinary attributes, which Python reads fastest. One generated function
-copies them from the memory, calls `step`, and copies them back.
+The block keeps its values in ordinary attributes. One generated function takes from the memory what has been
+written there since the last step, calls `step`, and copies the declared fields back.
 """
 
 import contextvars
@@ -13,11 +13,12 @@ from typing import Any
 
 import numpy as np
 
-from fmuloop._support.native.callbacks import Callback, raised_by
 from fmuloop._support.native.structs import WORD
 from fmuloop.blocks.fields import choice_codes
-from fmuloop.blocks.instances import fields_of, needs_cast, values_of
-from fmuloop.blocks.layout import HEADER_BYTES, Location, Memory, Scalar
+from fmuloop.blocks.forms import ArrayHeader, Scalar
+from fmuloop.blocks.instances import fields_of, metadata, needs_cast, values_of
+from fmuloop.blocks.layout import HEADER_BYTES, Location
+from fmuloop.blocks.memory import Memory
 
 _FORMATS = {float: "d", int: "q", bool: "?7x", complex: "dd"}
 
@@ -31,23 +32,6 @@ class FieldTypeError(TypeError):
         self.attribute = location.slot.name
 
 
-def interpreted_step(memory: Memory) -> Callback:
-    # What setup added stays out of the memory, so that step may do with it whatever Python allows.
-    declared = [location for location in memory.numbers if location.slot.declared]
-    return Callback(_stepper(memory, declared), memory.words)
-
-
-def replay(memory: Memory, t: float, dt: float) -> BaseException | None:
-    """What the interpreter raises on the step that compiled code just failed. The memory is unchanged."""
-    after = memory.bytes.copy()
-    memory.bytes[: memory.small_size] = after[memory.size :]
-    memory.words.view(np.float64)[:2] = t, dt
-    try:
-        return raised_by(_stepper(memory, memory.numbers))
-    finally:
-        memory.bytes[:] = after
-
-
 class _ArithmeticErrors:
     """Makes NumPy refuse the divisions and powers that Python refuses. Only its log names the operation."""
 
@@ -55,45 +39,82 @@ class _ArithmeticErrors:
         operation = message.partition(" encountered in ")[2].strip().removeprefix("scalar ")
         if operation in ("divide", "floor_divide", "remainder", "divmod"):
             raise ZeroDivisionError("division by zero")
-        if operation == "cast":
+        if operation == "cast" and "invalid" in message:
             raise ValueError("cannot convert the value to an integer")
         if "scalar power" in message:
             raise ArithmeticError("the power has no finite real value")
 
 
-def _stepper(memory: Memory, numbers: list[Location]) -> Callable[[], None]:
-    names: dict[str, Any] = {"memory": memory.words.data, "step": memory.block.step}
-    owners = {id(block): f"block{index}" for index, block in enumerate(memory.blocks.values())}
-    names.update(zip(owners.values(), memory.blocks.values(), strict=True))
-    layout, loads, conversions, stores = "", [], [], []
-    end = HEADER_BYTES
+def stays_at_home(memory: Memory, location: Location) -> bool:
+    """Whether the interpreter can work on an array's home itself, and so need not copy it at each step."""
+    form, layout = location.slot.form, memory.layout
+    assert isinstance(form, ArrayHeader)
+    may_move = form.is_rebound or form.is_shared or layout.usage.is_indirect or layout.is_input(location)
+    return location.slot.declared and not may_move
+
+
+def make_stepper(memory: Memory) -> Callable[[], None]:
+    """One step, at the `t` and `dt` in the memory's first two words."""
+    layout = memory.layout
+    names: dict[str, Any] = {"memory": memory.words.data, "step": layout.block.step}
+    owners = {id(block): f"block{index}" for index, block in enumerate(layout.blocks.values())}
+    for owner, block in zip(owners.values(), layout.blocks.values(), strict=True):
+        names[owner], names[f"{owner}_values"] = block, values_of(block)
+    # What setup added stays out of the memory, so that step may do with it whatever Python allows.
+    numbers = [location for location in layout.numbers if location.slot.declared]
+    formats, end = "", HEADER_BYTES
+    loads: list[str] = []
+    before: list[str] = []
+    after: list[str] = []
+    stores: list[str] = []
     for index, location in enumerate(numbers):
-        form, name, owner = location.slot.form, location.slot.name, owners[id(location.block)]
+        form, name, owner = location.slot.form, location.slot.name, owners[id(location.owner)]
         assert isinstance(form, Scalar)
-        layout += f"{location.offset - end}x{_FORMATS[form.kind]}"
+        formats += f"{location.offset - end}x{_FORMATS[form.kind]}"
         end = location.offset + form.size
-        declared = fields_of(location.block).get(name)
-        target = f"{owner}.{name}"
-        if not declared or needs_cast(declared):
-            names[f"{owner}_values"] = values_of(location.block)
-            target = f"{owner}_values[{name!r}]"
-        if form.kind is complex:
-            loads += [f"re{index}", f"im{index}"]
-            conversions.append(f"{target} = complex(re{index}, im{index})")
-            stores += [f"{target}.real", f"{target}.imag"]
-        elif form.choices:
+        is_cast = needs_cast(fields_of(location.owner)[name])
+        target, value = f"{owner}_values[{name!r}]" if is_cast else f"{owner}.{name}", f"value{index}"
+        is_assigned = name in layout.usage.assigned or layout.usage.is_indirect
+        if form.choices:
             names[f"codes{index}"] = codes = choice_codes(form.choices)
             names[f"choices{index}"] = {code: choice for choice, code in codes.items()}
-            loads.append(f"code{index}")
-            conversions.append(f"{target} = choices{index}[code{index}]")
+            loads.append(value)
+            before.append(f"{target} = choices{index}[{value}]")
             stores.append(f"codes{index}[{target}]")
+            continue
+        if form.kind is complex:
+            loads += [f"re{index}", f"im{index}"]
+            before.append(f"{value} = complex(re{index}, im{index})")
+            stores += [f"{target}.real", f"{target}.imag"]
         else:
-            loads.append(target)
+            loads.append(value if is_assigned else target)
             stores.append(target)
-    names["unpack"] = struct.Struct(f"dd{HEADER_BYTES - 2 * WORD}x{layout}").unpack_from
-    names["pack"] = struct.Struct(layout).pack_into
-    names["find_invalid_field"] = functools.partial(_find_invalid_field, numbers)
-    exec(_compile(", ".join(loads), "; ".join(conversions), ", ".join(stores)), names)
+        if is_assigned or form.kind is complex:
+            # An unchanged value keeps its type: NumPy's float32 or uint16 computes differently.
+            before.append(f"if {target} != {value}: {target} = {value}")
+        if is_assigned and form.kind is float:
+            after.append(f"if type({target}) is not float and isinstance({target}, Complex): raise TypeError")
+    for index, location in enumerate(layout.arrays):
+        if not location.slot.declared:
+            continue
+        name, home = location.slot.name, f"home{index}"
+        names[home] = memory.home(location)
+        target = f"{owners[id(location.owner)]}_values[{name!r}]"
+        if stays_at_home(memory, location):
+            values_of(location.owner)[name] = names[home]
+            metadata(location.owner).at_home.add(name)
+            continue
+        is_written = f"if asarray({target}, {home}.dtype).tobytes() != {home}.tobytes(): "
+        before.append(f"{'' if layout.is_input(location) else is_written}{target} = {home}.copy()")
+        after.append(f"{home}[...] = {target}")
+    names |= {
+        "unpack": struct.Struct(f"dd{HEADER_BYTES - 2 * WORD}x{formats}").unpack_from,
+        "pack": struct.Struct(formats).pack_into,
+        "find_invalid_field": functools.partial(_find_invalid_field, numbers),
+        "asarray": np.asarray,
+        "Complex": np.complexfloating,
+    }
+    exec(_compile(", ".join(loads), tuple(before), tuple(after), ", ".join(stores)), names)
     context = contextvars.copy_context()
     context.run(np.seterrcall, _ArithmeticErrors())
     context.run(np.seterr, all="log", under="ignore")
@@ -101,27 +122,28 @@ def _stepper(memory: Memory, numbers: list[Location]) -> Callable[[], None]:
 
 
 @functools.lru_cache(maxsize=256)
-def _compile(loads: str, conversions: str, stores: str) -> CodeType:
-    source = f"""
-def advance():
-    t, dt, {loads} = unpack(memory)
-    {conversions}
-    step(t, dt)
-    try:
-        pack(memory, {HEADER_BYTES}, {stores})
-    except Exception:
-        find_invalid_field()
-        raise
-"""
-    return compile(source, "<fmuloop>", "exec")
+def _compile(loads: str, before: tuple[str, ...], after: tuple[str, ...], stores: str) -> CodeType:
+    body = [
+        f"t, dt, {loads} = unpack(memory)",
+        *before,
+        "step(t, dt)",
+        "try:",
+        *(f"    {line}" for line in (*after, f"pack(memory, {HEADER_BYTES}, {stores})")),
+        "except Exception:",
+        "    find_invalid_field()",
+        "    raise",
+    ]
+    return compile("\n    ".join(["def advance():", *body]), "<fmuloop>", "exec")
 
 
 def _find_invalid_field(numbers: list[Location]) -> None:
     for location in numbers:
-        form, value = location.slot.form, values_of(location.block).get(location.slot.name)
+        form, value = location.slot.form, values_of(location.owner)[location.slot.name]
         if isinstance(form, Scalar) and not form.choices:
+            if form.kind is not complex and isinstance(value, np.complexfloating):
+                raise FieldTypeError(location, form.kind, complex(value)) from None
             try:
-                parts = (value.real, value.imag) if form.kind is complex else (value,)  # type: ignore[union-attr]
+                parts = (value.real, value.imag) if form.kind is complex else (value,)
                 struct.pack(_FORMATS[form.kind], *parts)
             except Exception:
                 raise FieldTypeError(location, form.kind, value) from None

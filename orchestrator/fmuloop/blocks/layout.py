@@ -1,13 +1,11 @@
 """Where a block's values lie in its memory, which is all that compiled code, the master and an FMU see of it.
 
-The memory holds a header, then every scalar, then the arrays' elements, smallest array first. Among the
-scalars an array has only its place and its shape, so the code does not depend on any array's size.
+The memory holds a header, the block's record, its helper objects, and then the homes of the arrays' elements.
+A record gives only an array's place and shape, so the code does not depend on any array's size.
 """
 
-import itertools
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
+import enum
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,211 +13,189 @@ import numpy as np
 from fmuloop._support.errors import InputError
 from fmuloop._support.native.callbacks import HEADER_WORDS
 from fmuloop._support.native.structs import WORD
-from fmuloop.blocks.fields import DTYPES, NUMBER_TYPES, Field, Role, choice_codes
-from fmuloop.blocks.instances import attributes, fields_of, is_block, metadata, values_of
-from fmuloop.blocks.sharing import shared_arrays
+from fmuloop.blocks.fields import DTYPES, NUMBER_TYPES, Field
+from fmuloop.blocks.forms import (
+    KINDS,
+    ArrayHeader,
+    Constant,
+    Form,
+    GeneratorState,
+    Link,
+    Record,
+    Scalar,
+    Slot,
+)
+from fmuloop.blocks.instances import attributes, fields_of, is_block
+from fmuloop.blocks.objects import class_attributes, is_helper_class, own_attributes
+from fmuloop.blocks.usage import Usage
 
 HEADER_BYTES = HEADER_WORDS * WORD
-"""The header is scratch space for the engine."""
 MAX_SEQUENCE_LENGTH = 256
-LARGEST_SMALL_ARRAY_BYTES = 4096
 
 
-class Scalar(NamedTuple):
-    kind: type
-    choices: tuple[Any, ...] = ()
+class Header(enum.IntEnum):
+    """The header's words, as compiled code uses them. All are zero in an exported FMU."""
 
-    @property
-    def size(self) -> int:
-        return 2 * WORD if self.kind is complex else WORD
-
-
-class ArrayHeader(NamedTuple):
-    """An array: the distance in bytes from here to its elements, and then its shape."""
-
-    kind: type
-    dimensions: int
-
-    @property
-    def size(self) -> int:
-        return WORD * (1 + self.dimensions)
-
-
-class Slot(NamedTuple):
-    name: str
-    offset: int
-    form: "Form"
-    declared: bool = False
-
-
-class BlockRecord(NamedTuple):
-    """A block, or a tuple or list if `kind` is `tuple`."""
-
-    kind: type
-    slots: tuple[Slot, ...]
-    size: int
-
-
-class Constant(NamedTuple):
-    """Any other value. It takes no memory: compiled code has it built in, or cannot use it."""
-
-    value: Any
-    size: int = 0
-
-
-Form = Scalar | ArrayHeader | BlockRecord | Constant
+    BACKUP_OFFSET = 0
+    BACKUP_SIZE = 1
+    HAS_FALLBACK = 2
+    IS_INTERPRETED = 3
 
 
 class Location(NamedTuple):
-    """One number or array of one block."""
+    """Where one value lies, and what it was after `setup`."""
 
     path: str
-    block: Any
+    owner: Any
+    """A block or a helper object. None for an item of a tuple or list."""
     slot: Slot
     offset: int
+    value: Any
 
 
-@dataclass(frozen=True)
-class BlockVariable:
-    """One scalar in a block's memory."""
+class Layout:
+    """The layout of a block that is set up, for a `step` with this `usage`.
 
-    role: Role
-    address: int
-    dtype: np.dtype[Any]
-    unit: str
-    description: str
-    has_default: bool
-    settable: bool
-    """False where `setup` read it, so that a new value would not take effect everywhere."""
-    field: Field
+    `pinned` has the ids of the objects that must stay constants, and `shared` those of the shared arrays.
+    """
 
-    def parse(self, value: Any) -> Any:
-        """What to write at `address` for a user's value: in its unit, and within its bounds or choices."""
-        if self.field.choices:
-            codes = choice_codes(self.field.choices)
-            return value if value in codes.values() else codes[self.field.choose(value)]
-        number = Field(unit=self.unit, kind=NUMBER_TYPES[self.dtype.type]).parse(value)
-        self.field.check_bounds(number)
-        return number
-
-
-class Memory:
-    """The memory of a block that is set up. The block's arrays become views of it."""
-
-    def __init__(self, block: Any) -> None:
-        self.block = block
-        self.numbers: list[Location] = []
+    def __init__(self, block: Any, usage: Usage, pinned: Collection[int], shared: Collection[int]) -> None:
+        self.block, self.usage, self._pinned, self._shared = block, usage, pinned, shared
         self.blocks: dict[str, Any] = {}
-        self._arrays: list[tuple[Location, Any]] = []
-        self._items: list[tuple[Location, Any]] = []
-        self._shared = shared_arrays(block)
+        self.numbers: list[Location] = []
+        self.arrays: list[Location] = []
+        self.links: list[Location] = []
+        self.records: dict[int, Record] = {}
+        """By the id of the block or helper object."""
+        self.unplaceable: set[int] = set()
+        """The ids of objects that refer to themselves, and of changing lists with several holders."""
+        self._lists: dict[int, bool] = {}
+        self._linked: dict[int, tuple[Any, Record | GeneratorState, list[list[Location]]] | None] = {}
         self.record = self._place_block(block, "", HEADER_BYTES)
-        self._arrays.sort(key=lambda entry: entry[1].nbytes)
-        sizes = [-(-array.nbytes // WORD) * WORD for _, array in self._arrays]
-        starts = list(itertools.accumulate(sizes, initial=HEADER_BYTES + self.record.size))
-        self.size = starts[-1]
-        self.small_size = starts[sum(size <= LARGEST_SMALL_ARRAY_BYTES for size in sizes)]
-        """The size without the large arrays. A backup area of this size follows the memory."""
-        self.words = np.zeros((self.size + self.small_size) // WORD, np.int64)
-        self.bytes = self.words.view(np.uint8)
-        self.address: int = self.words.ctypes.data
-        self._store_numbers()
-        for (location, array), start in zip(self._arrays, starts, strict=False):
-            self._move_array(location, array, start)
+        self.size = HEADER_BYTES + self.record.size
+        self.linked: dict[int, tuple[Any, int]] = {}
+        """Each helper object and random generator with its offset, by its id."""
+        for value, form, locations in filter(None, self._linked.values()):
+            self.linked[id(value)] = value, self.size
+            for found, own in zip((self.numbers, self.arrays, self.links), locations, strict=True):
+                found += [each._replace(offset=self.size + each.offset) for each in own]
+            self.size += form.size
 
-    def _place_block(self, block: Any, path: str, start: int) -> BlockRecord:
-        if metadata(block).in_use:
+    def is_input(self, location: Location) -> bool:
+        declared = fields_of(self.block).get(location.slot.name) if location.owner is self.block else None
+        return declared is not None and declared.role == "input"
+
+    def changing_objects(self) -> set[int]:
+        """The ids of the objects, other than blocks and arrays, whose state is in the memory."""
+        return {*self.linked, *(key for key, is_changed in self._lists.items() if is_changed)}
+
+    def _place_block(self, block: Any, path: str, start: int) -> Record:
+        if id(block) in self.records:
             raise InputError(
                 f"{path[:-1]}: this {type(block).__name__} is in use elsewhere too. Give each place its own."
             )
-        metadata(block).in_use = True
         self.blocks[path] = block
-        fields, slots, size = fields_of(block), [], 0
-        for name, value in attributes(block):
-            declared = fields.get(name)
-            form = self._form(value, declared, path + name, start + size)
-            slot = Slot(name, size, form, declared is not None)
-            if type(form) is Scalar:
-                self.numbers.append(Location(path + name, block, slot, start + size))
-            elif type(form) is ArrayHeader:
-                self._arrays.append((Location(path + name, block, slot, start + size), value))
-            slots.append(slot)
-            size += form.size
-        return BlockRecord(type(block), tuple(slots), size)
+        self.records[id(block)] = Record(type(block), (), 0)
+        return self._place_object(block, dict(attributes(block)), fields_of(block), path, start)
 
-    def _form(self, value: Any, declared: Field | None, path: str, start: int) -> Form:
-        kind = type(value)
+    def _place_object(
+        self, owner: Any, values: dict[str, Any], fields: dict[str, Field], path: str, start: int
+    ) -> Record:
+        # `self.count += 1` may start from the class's `count = 0`.
+        defaults = [
+            (name, value)
+            for name, value in class_attributes(type(owner)).items()
+            if name in self.usage.assigned and name not in values and type(value) in NUMBER_TYPES
+        ]
+        members = ((name, path + name, value) for name, value in (*values.items(), *defaults))
+        record = self.records[id(owner)] = self._place(type(owner), owner, members, fields, start)
+        return record
+
+    def _place(
+        self, kind: type, owner: Any, members: Iterable[tuple[str, str, Any]], fields: Any, start: int
+    ) -> Record:
+        slots, size = [], 0
+        for name, path, value in members:
+            form = self._form(value, name, fields.get(name), path, start + size)
+            slots.append(slot := Slot(name, size, form, name in fields))
+            lists: dict[type, Any] = {Scalar: self.numbers, ArrayHeader: self.arrays, Link: self.links}
+            lists.get(type(form), []).append(Location(path, owner, slot, start + size, value))
+            size += form.size
+        return Record(kind, tuple(slots), size)
+
+    def _form(self, value: Any, name: str, declared: Field | None, path: str, start: int) -> Form:
+        kind, is_used = type(value), not name or name in self.usage.names
         if declared and declared.choices and value is not None:
             return Scalar(int, declared.choices)
-        if kind in NUMBER_TYPES and (kind is not int or abs(value) < 2**63):
-            return Scalar(NUMBER_TYPES[kind])
+        if _is_number(value):
+            return Scalar(NUMBER_TYPES[kind], may_widen=not declared and name in self.usage.assigned)
         if kind is np.ndarray and value.ndim and value.dtype in DTYPES.values():
-            elements = ArrayHeader(NUMBER_TYPES[value.dtype.type], value.ndim)
-            return Constant(value) if id(value) in self._shared else elements
+            is_shared = id(value) in self._shared or not (
+                value.flags.writeable and (name or value.flags.carray)
+            )
+            kind = NUMBER_TYPES[value.dtype.type]
+            return ArrayHeader(kind, value.ndim, name in self.usage.rebound, is_shared=is_shared)
         if is_block(value):
-            return self._place_block(value, f"{path}.", start)
+            is_in_helper = None in self._linked.values()
+            return Constant(value) if is_in_helper else self._place_block(value, f"{path}.", start)
+        if id(value) in self._pinned:
+            return Constant(value)
+        if kind is list and (form := self._changing_list(value, name, declared)):
+            return form
         if kind in (tuple, list) and value and (len(value) <= MAX_SEQUENCE_LENGTH or is_block(value[0])):
-            return self._place_items(value, path, start)
+            items = (("", f"{path}[{index}]", item) for index, item in enumerate(value))
+            return self._place(tuple, None, items, {}, start)
+        if is_used and self.usage.names and (is_helper_class(kind) or _is_pcg64(value)):
+            return self._link(value, path)
         return Constant(value)
 
-    def _place_items(self, items: Any, path: str, start: int) -> Form:
-        if any(isinstance(item, np.ndarray) for item in items):
-            return Constant(items)  # they could not be replaced by views of the memory
-        slots, size = [], 0
-        for index, item in enumerate(items):
-            slot = Slot("", size, self._form(item, None, f"{path}[{index}]", start + size))
-            if type(slot.form) is Scalar:
-                self._items.append((Location("", None, slot, start + size), item))
-            slots.append(slot)
-            size += slot.form.size
-        return BlockRecord(tuple, tuple(slots), size)
+    def _changing_list(self, items: list[Any], name: str, declared: Field | None) -> ArrayHeader | None:
+        # A list that only grows can have no home.
+        is_changed = not declared and (name in self.usage.rebound or name in self.usage.edited)
+        kinds = {NUMBER_TYPES[type(item)] if _is_number(item) else object for item in items}
+        is_changed = (
+            is_changed and bool(kinds) and kinds <= set(KINDS) and (kinds == {bool} or bool not in kinds)
+        )
+        if id(items) in self._lists and (is_changed or self._lists[id(items)]):
+            self.unplaceable.add(id(items))
+        self._lists[id(items)] = is_changed
+        return ArrayHeader(max(kinds, key=KINDS.index), 1, is_list=True) if is_changed else None
 
-    def _store_numbers(self) -> None:
-        whole, real = self.words, self.words.view(np.float64)
-        named = ((location, values_of(location.block)[location.slot.name]) for location in self.numbers)
-        for location, value in itertools.chain(named, self._items):
-            form, word = location.slot.form, location.offset // WORD
-            assert isinstance(form, Scalar)
-            if form.kind is float:
-                real[word] = value
-            elif form.kind is complex:
-                real[word], real[word + 1] = value.real, value.imag
-            else:
-                whole[word] = choice_codes(form.choices)[value] if form.choices else int(value)
+    def _link(self, value: Any, path: str) -> Form:
+        if id(value) not in self._linked:
+            self._linked[id(value)] = None  # until it is complete
+            outer = self.numbers, self.arrays, self.links
+            self.numbers, self.arrays, self.links = [], [], []
+            form: Record | GeneratorState = GeneratorState()
+            if not _is_pcg64(value):
+                used = {
+                    name: item for name, item in own_attributes(value).items() if name in self.usage.names
+                }
+                form = self._place_object(value, used, {}, f"{path}.", 0)
+            self._linked[id(value)] = value, form, [self.numbers, self.arrays, self.links]
+            self.numbers, self.arrays, self.links = outer
+        if (linked := self._linked[id(value)]) is None:
+            self.unplaceable.add(id(value))
+            return Constant(value)
+        return Link(linked[1])
 
-    def _move_array(self, location: Location, array: Any, start: int) -> None:
-        word = location.offset // WORD
-        self.words[word : word + 1 + array.ndim] = (start - location.offset, *array.shape)
-        view = np.ndarray(array.shape, array.dtype, self.words, start)
-        view[...] = array
-        values_of(location.block)[location.slot.name] = view
+    def constants(self) -> Iterator[Any]:
+        """The values that the step names but that have no place in the memory."""
+        waiting = list(self.records.values())
+        for record in waiting:
+            for name, _, form, _ in record.slots:
+                if not name or name in self.usage.names:
+                    if isinstance(form, Constant):
+                        yield form.value
+                    elif isinstance(form, Record) and form.kind is tuple:
+                        waiting.append(form)
 
-    @cached_property
-    def variables(self) -> dict[str, BlockVariable]:
-        """Every scalar of a declared field, by its flattened name."""
-        variables = {}
-        for location in sorted(
-            (*self.numbers, *(location for location, _ in self._arrays)), key=lambda p: p.offset
-        ):
-            declared = fields_of(location.block).get(location.slot.name)
-            if declared is None:
-                continue
-            is_nested_port = location.block is not self.block and declared.role != "parameter"
-            role = "state" if is_nested_port else declared.role
-            settable = role != "parameter" or location.slot.name not in metadata(location.block).read_by_setup
-            about = declared.unit, declared.description, declared.has_default, settable, declared
-            for name, address, dtype in self._scalars(location):
-                variables[name] = BlockVariable(role, address, dtype, *about)
-        return variables
 
-    def _scalars(self, location: Location) -> Iterator[tuple[str, int, np.dtype[Any]]]:
-        form = location.slot.form
-        assert isinstance(form, Scalar | ArrayHeader)
-        names, address, dtype = [location.path], self.address + location.offset, DTYPES[form.kind]
-        if isinstance(form, ArrayHeader):
-            array = values_of(location.block)[location.slot.name]
-            indices = itertools.product(*(map(str, range(length)) for length in array.shape))
-            names, address = [f"{location.path}[{','.join(index)}]" for index in indices], array.ctypes.data
-        if form.kind is complex:
-            names, dtype = [f"{name}.{part}" for name in names for part in ("re", "im")], DTYPES[float]
-        return zip(names, itertools.count(address, dtype.itemsize), itertools.repeat(dtype))
+def _is_number(value: Any) -> bool:
+    return type(value) in NUMBER_TYPES and (type(value) is not int or abs(value) < 2**63)
+
+
+def _is_pcg64(value: Any) -> bool:
+    # By name, because importing numpy.random takes time.
+    is_generator = (type(value).__module__, type(value).__name__) == ("numpy.random._generator", "Generator")
+    return is_generator and type(value.bit_generator) is np.random.PCG64

@@ -9,12 +9,10 @@ from types import CodeType, FunctionType
 from typing import NamedTuple
 
 from fmuloop._support.errors import InputError
-from fmuloop.blocks.dependencies import nested_code
 from fmuloop.blocks.instances import fields_of, values_of
-from fmuloop.blocks.layout import Memory
+from fmuloop.blocks.layout import Layout
 from fmuloop.blocks.tracebacks import quote
-
-_INDIRECT = {"setattr", "vars", "__dict__", "__setattr__"}
+from fmuloop.blocks.usage import nested_code
 
 
 class _Effects(NamedTuple):
@@ -25,12 +23,12 @@ class _Effects(NamedTuple):
     returns: tuple[str, int] | None
 
 
-def lint_block(memory: Memory, functions: Iterable[FunctionType]) -> None:
+def lint_block(layout: Layout, functions: Iterable[FunctionType]) -> None:
     """`functions` are all that `step` reaches."""
-    block, codes = memory.block, [code for function in functions for code in nested_code(function.__code__)]
+    block, codes = layout.block, [code for function in functions for code in nested_code(function.__code__)]
     step = getattr(type(block).step, "__code__", None)
-    names = {name for code in codes for name in code.co_names}
-    if step is None or names & _INDIRECT:
+    names = layout.usage.names
+    if step is None or layout.usage.is_indirect:
         return
     stored = {name: place for code in codes for name, place in _effects(code).attributes.items()}
     fields = fields_of(block)

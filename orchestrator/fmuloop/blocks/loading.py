@@ -17,7 +17,7 @@ from typing import Any
 from fmuloop._support.errors import InputError, suggest
 from fmuloop._support.files import digest
 from fmuloop.blocks.api import Block
-from fmuloop.blocks.instances import is_block_class
+from fmuloop.blocks.instances import class_with_values, is_block, is_block_class
 from fmuloop.blocks.tracebacks import describe, is_installed
 
 _PREFIX = "fmuloop_user_"
@@ -25,7 +25,10 @@ _lock = threading.RLock()
 
 
 def load_block_class(reference: str, directory: Path) -> type[Block]:
-    """The class that "file.py:Class" or "package.module:Class" names, with paths relative to `directory`."""
+    """The class that "file.py:Class" or "package.module:Class" names, with paths relative to `directory`.
+
+    For the name of an instance, it is a subclass with the instance's values.
+    """
     source, _, class_name = reference.rpartition(":")
     if not source or not class_name.isidentifier():
         raise InputError(
@@ -38,6 +41,8 @@ def load_block_class(reference: str, directory: Path) -> type[Block]:
         exported = {name: getattr(module, name) for name in dir(module)}
         blocks = [name for name, value in exported.items() if is_block_class(value) and value is not Block]
         raise InputError(f"{source} has no class {class_name}. {suggest(class_name, blocks)}")
+    if is_block(found):
+        found = class_with_values(found)
     if not is_block_class(found):
         raise InputError(
             f"{class_name} in {source} is not a block. Write `class {class_name}(fmuloop.Block):`."

@@ -5,8 +5,7 @@ import dis
 import inspect
 import logging
 from collections.abc import Mapping
-from functools import cache, cached_property
-from pathlib import Path
+from functools import cached_property, partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -17,17 +16,24 @@ from fmuloop._support.native.callbacks import Callback
 from fmuloop._support.native.loader import load_entry, object_code, toolchain_key
 from fmuloop.blocks import instances, interpreter
 from fmuloop.blocks.api import Block
-from fmuloop.blocks.dependencies import Dependencies
+from fmuloop.blocks.dependencies import compiler_key
+from fmuloop.blocks.fallback import Fallback
 from fmuloop.blocks.fields import label
-from fmuloop.blocks.layout import BlockVariable, Memory
+from fmuloop.blocks.layout import Header
 from fmuloop.blocks.lint import lint_block
+from fmuloop.blocks.memory import BlockVariable, Memory
 from fmuloop.blocks.python_state import PythonState
+from fmuloop.blocks.sharing import lay_out
 from fmuloop.blocks.tracebacks import CompilerFaultError, NotCompilableError, describe, quote
 
 __all__ = ["BlockParameter", "BlockProgram", "BlockVariable", "Engine"]
 
 Engine = Literal["auto", "compiled", "python"]
 
+_BEYOND_COMPILED_CODE = (
+    "compiled code cannot give Python's result here. Usual causes are an array or a list that changes its "
+    "size, an integer past 64 bits, and a power that is complex"
+)
 _announced: set[tuple[str, str]] = set()
 
 
@@ -46,42 +52,59 @@ class BlockProgram:
 
     def __init__(
         self,
-        block_class: type[Block],
+        block: type[Block] | Block,
         parameters: Mapping[str, Any],
         *,
         name: str,
         sample_time: float,
         engine: Engine = "auto",
     ) -> None:
+        block_class = instances.class_with_values(block) if isinstance(block, Block) else block
         _check_step(block_class)
         self.name = name
-        self.block_class = block_class
+        self.block_class: type[Block] = block_class
         self._title = f"{name} ({block_class.__name__})"
-        self.memory = Memory(instances.create(block_class, parameters, sample_time))
+        layout, self._dependencies = lay_out(instances.create(block_class, parameters, sample_time))
+        self.memory = Memory(layout)
         self._step_functions = list(self._dependencies.functions)
-        lint_block(self.memory, self._step_functions)
+        lint_block(layout, self._step_functions)
         self.address = self.memory.address
-        self.engine: Literal["compiled", "python"] = "compiled"
+        self._fallback = Fallback(self.memory)
         self._interpreter: Callback | None = None
         if engine != "python":
             try:
                 self.step_address = self._load_compiled()
+                if engine == "auto":
+                    self._fallback.arm(partial(_announce_takeover, self._title))
                 return
             except NotCompilableError as reason:
                 if engine == "compiled":
                     raise InputError(f"{self._title} cannot be compiled: {reason}.") from None
-                self._announce_fall_back(str(reason))
+                _announce(self._title, str(reason))
             except CompilerFaultError as fault:
                 if engine == "compiled":
                     raise RunError(f"{self._title}: {fault}. The engine python avoids it.") from fault
-                self._announce_fall_back(str(fault))
-        self.engine = "python"
-        self._interpreter = interpreter.interpreted_step(self.memory)
+                _announce(self._title, str(fault))
+        self._interpreter = Callback(interpreter.make_stepper(self.memory), self.memory.words)
         self.step_address = self._interpreter.address
 
+    @property
+    def engine(self) -> Literal["compiled", "python"]:
+        return "python" if self._interpreter or self._fallback.has_taken_over else "compiled"
+
     @cached_property
-    def _dependencies(self) -> Dependencies:
-        return Dependencies(self.memory.record)
+    def _key(self) -> str:
+        """Covers all that the compiled step depends on."""
+        layout = self.memory.layout
+        arrays = [(each.offset, layout.is_input(each)) for each in layout.arrays]
+        return digest(self._dependencies.key, repr((arrays, self._numpy_names)), compiler_key())
+
+    @cached_property
+    def _numpy_names(self) -> list[str] | None:
+        """The attributes that start as NumPy's numbers. None if the step can meet no such number at all."""
+        numbers = self.memory.layout.numbers
+        names = {each.slot.name for each in numbers if isinstance(each.value, np.generic)}
+        return sorted(names) if names or self._dependencies.uses_numpy else None
 
     def _load_compiled(self) -> int:
         dependencies = self._dependencies
@@ -90,7 +113,7 @@ class BlockProgram:
 
         def build() -> bytes:
             # The reason quotes line numbers, so they are part of its key.
-            key = digest(dependencies.key, dependencies.positions, _compiler_key(), toolchain_key())
+            key = digest(self._key, dependencies.positions, toolchain_key())
             refusal = cache_root() / "native" / f"{key}.refused"
             if refusal.exists():
                 raise NotCompilableError(refusal.read_text(encoding="utf-8"))
@@ -101,27 +124,22 @@ class BlockProgram:
                     draft.write_text(str(reason), encoding="utf-8")
                 raise
 
-        address = load_entry(digest(dependencies.key, _compiler_key()), build)
-        # The offset and the size of the backup that each step makes for a replay.
-        self.memory.words[:2] = self.memory.size, self.memory.small_size
+        try:
+            address = load_entry(self._key, build)
+        except RuntimeError as error:  # from LLVM's linker
+            raise CompilerFaultError(error) from error
+        self.memory.words[Header.BACKUP_OFFSET] = self.memory.size
+        self.memory.words[Header.BACKUP_SIZE] = self.memory.small_size
         return address
 
     def _compile(self, *, standalone: bool) -> bytes:
         from fmuloop.blocks.compiled.unit import compile_step
 
-        return compile_step(self.memory.record, self._dependencies.names, standalone=standalone)
-
-    def _announce_fall_back(self, reason: str) -> None:
-        if (self._title, reason) not in _announced:
-            _announced.add((self._title, reason))
-            logging.getLogger("fmuloop").warning(
-                "%s runs interpreted, so more slowly: %s", self._title, reason
-            )
+        return compile_step(self.memory.layout, self._numpy_names, standalone=standalone)
 
     def standalone_code(self) -> bytes:
         """The step as object code for any processor of this architecture, needing only the C library."""
-
-        key = digest(self._dependencies.key, _compiler_key(), "standalone")
+        key = digest(self._key, "standalone")
         try:
             return object_code(key, lambda: self._compile(standalone=True))
         except NotCompilableError as reason:
@@ -148,7 +166,7 @@ class BlockProgram:
         """Those of the nested blocks too, by dotted name. An array is one entry."""
         return {
             path + name: BlockParameter(_plain(value), declared.unit, declared.description)
-            for path, block in self.memory.blocks.items()
+            for path, block in self.memory.layout.blocks.items()
             for name, declared in instances.fields_of(block).items()
             if declared.role == "parameter" and not instances.is_block(value := getattr(block, name))
         }
@@ -156,7 +174,7 @@ class BlockProgram:
     @property
     def documentation(self) -> dict[str, str]:
         """The docstrings of the block's class, its bases and the classes nested in it."""
-        classes = (base for block in self.memory.blocks.values() for base in type(block).__mro__)
+        classes = (base for block in self.memory.layout.blocks.values() for base in type(block).__mro__)
         documented = (cls for cls in classes if issubclass(cls, Block) and cls is not Block and cls.__doc__)
         return {cls.__name__: inspect.cleandoc(cls.__doc__ or "") for cls in documented}
 
@@ -167,11 +185,11 @@ class BlockProgram:
 
     def failure(self, t: float, dt: float) -> str:
         """Why the step at `t` returned a non-zero status."""
-        error = self._interpreter.exception() if self._interpreter else interpreter.replay(self.memory, t, dt)
+        error = self._interpreter.exception() if self._interpreter else self._fallback.exception(t, dt)
         if error is None:
             return (
-                f"{self.block_class.__name__}.step failed only when compiled. Compiled code has no integers "
-                "past 64 bits, and no complex power of a real number. Try the engine python."
+                f"{self.block_class.__name__}.step is valid Python, but {_BEYOND_COMPILED_CODE}. "
+                "Use the engine python."
             )
         if isinstance(error, KeyboardInterrupt | bdb.BdbQuit):
             raise error
@@ -188,6 +206,16 @@ class BlockProgram:
             for instruction in dis.get_instructions(function)
             if (instruction.opname, instruction.argval) == ("STORE_ATTR", attribute) and instruction.positions
         }
+
+
+def _announce(title: str, reason: str) -> None:
+    if (title, reason) not in _announced:
+        _announced.add((title, reason))
+        logging.getLogger("fmuloop").warning("%s runs interpreted, so more slowly: %s", title, reason)
+
+
+def _announce_takeover(title: str, t: float) -> None:
+    _announce(title, f"from t = {t:g} s on, because {_BEYOND_COMPILED_CODE}")
 
 
 def _check_step(block_class: type[Block]) -> None:
@@ -209,8 +237,3 @@ def _plain(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
     return value if type(value) in (float, int, bool, type(None)) else label(value)
-
-
-@cache
-def _compiler_key() -> str:
-    return digest(*(source.read_bytes() for source in sorted(Path(__file__).parent.rglob("*.py"))))

@@ -17,7 +17,6 @@ from types import (
     BuiltinFunctionType,
     CellType,
     FunctionType,
-    MemberDescriptorType,
     MethodType,
     ModuleType,
 )
@@ -26,10 +25,11 @@ from typing import Any
 import numpy as np
 
 from fmuloop._support.errors import InputError
-from fmuloop.blocks.dependencies import LITERALS, is_library, is_plain_object, nested_code
 from fmuloop.blocks.instances import attributes, is_block, values_of
-from fmuloop.blocks.layout import Memory
+from fmuloop.blocks.memory import Memory
+from fmuloop.blocks.objects import LITERALS, is_library, is_plain_class, slot_names
 from fmuloop.blocks.tracebacks import is_installed
+from fmuloop.blocks.usage import nested_code
 
 Substitute = Callable[[Any], Any]
 """Gives the object that now stands for a saved one."""
@@ -46,11 +46,9 @@ class PythonState:
         self._restorers: list[Callable[[Substitute], object]] = []
         self._in_place: dict[int, Any] = {}
         self._opaque: dict[int, tuple[str, Any]] = {}
-        self._waiting: deque[tuple[str, Any]] = deque([("", memory.block)])
-        self._names: set[str] = set()
-        for function in functions:
-            self._waiting.append((function.__name__, function))
-            self._names.update(name for code in nested_code(function.__code__) for name in code.co_names)
+        self._waiting: deque[tuple[str, Any]] = deque([("", memory.layout.block)])
+        self._names = memory.layout.usage.names
+        self._visit((function.__name__, function) for function in functions)
         while self._waiting:
             path, value = self._waiting.popleft()
             if id(value) not in self._in_place and id(value) not in self._opaque:
@@ -115,7 +113,7 @@ class PythonState:
         elif isinstance(value, ModuleType | type):
             self._save_namespace(value)
         elif not isinstance(value, _STATELESS):
-            if not is_plain_object(value) or hasattr(value, "__deepcopy__"):
+            if not is_plain_class(type(value)) or hasattr(value, "__deepcopy__"):
                 return False
             self._save_attributes(path, value)
         return True
@@ -146,14 +144,7 @@ class PythonState:
         if isinstance(table := getattr(owner, "__dict__", None), dict):
             self._save_dict(table)
             self._visit((f"{path}.{name}", item) for name, item in table.items())
-        slotted = (base for base in type(owner).__mro__ if "__slots__" in vars(base))
-        slots = [
-            name
-            for base in slotted
-            for name, each in vars(base).items()
-            if type(each) is MemberDescriptorType
-        ]
-        self._save_named(path, owner, slots)
+        self._save_named(path, owner, slot_names(type(owner)))
         self._visit([(type(owner).__name__, type(owner))])
 
     def _save_named(self, path: str, owner: Any, names: Iterable[str]) -> None:

@@ -65,7 +65,7 @@ class PlantTable(PlantLevel):
 
 class ControllerTable(Table):
     block: Any = None
-    """As in "file.py:Class" or "package.module:Class"; from Python, also the class itself."""
+    """As in "file.py:Class" or "package.module:Class"; from Python, also a block's class or an instance."""
     fmu: Path | None = None
     interface: Interface | None = None
     sample_time: Quantity | None = None

@@ -1,7 +1,7 @@
 """Blocks that do in an exported system what the master does here: make signals, and modulate."""
 
 import math
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -41,6 +41,7 @@ class _Term(Block):
 class SignalSource(Block):
     """A signal of an experiment."""
 
+    KIND: ClassVar[type] = float
     signal: object
 
     def setup(self) -> None:
@@ -50,14 +51,14 @@ class SignalSource(Block):
         self.terms = [_Term(term=term) for term in terms]
 
     def step(self, t: float, dt: float) -> None:
-        self.value = add_terms(self.constant, self.terms, t)  # type: ignore[arg-type]
+        self.value = self.KIND(add_terms(self.constant, self.terms, t))  # type: ignore[arg-type]
 
 
 def signal_source(kind: type, unit: str) -> type[Block]:
     """The block whose output, `value`, has this type and unit."""
     output: Any = Output
     body = {"__annotations__": {"value": output[kind]}, "value": field(unit=unit), "__module__": __name__}
-    return type(Block)("SignalSource", (SignalSource,), body)  # type: ignore[no-any-return,misc]
+    return type(Block)("SignalSource", (SignalSource,), body | {"KIND": kind})  # type: ignore[no-any-return,misc]
 
 
 class _Leg(Block):

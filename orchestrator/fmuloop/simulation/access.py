@@ -1,6 +1,7 @@
 """Reading and writing by name during a run. Each name is resolved once, as users do this every sample."""
 
 import math
+import re
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import partial
@@ -29,7 +30,21 @@ def reader(wiring: Wiring, name: str, guard: Guard) -> Reader:
         return parts[0]
     if str(terminals[0]) == f"{name}.re":
         return lambda: complex(parts[0](), parts[1]())
-    return lambda: np.array([part() for part in parts])
+    return _array_reader([str(each).removeprefix(name) for each in terminals], parts)
+
+
+def _array_reader(suffixes: list[str], parts: list[Reader]) -> Reader:
+    """The suffixes are indices such as `[1,0]` or `[2].re`. Any other parts are read as a flat array."""
+    if all(suffix.endswith(("].re", "].im")) for suffix in suffixes):
+        real, imaginary = (_array_reader([each[:-3] for each in suffixes[k::2]], parts[k::2]) for k in (0, 1))
+        return lambda: real() + 1j * imaginary()
+    shape: tuple[int, ...] = (-1,)
+    if all(re.fullmatch(r"\[[\d, ]+\]", suffix) for suffix in suffixes):
+        indices = [tuple(map(int, suffix[1:-1].split(","))) for suffix in suffixes]
+        lengths = tuple(len(set(axis)) for axis in zip(*indices, strict=False))
+        parts = [part for _, part in sorted(zip(indices, parts, strict=True), key=lambda pair: pair[0])]
+        shape = lengths if math.prod(lengths) == len(parts) else shape
+    return lambda: np.array([part() for part in parts]).reshape(shape)
 
 
 def _scalar_reader(terminal: Terminal, guard: Guard) -> Reader:

@@ -211,8 +211,10 @@ class Simulation:
             if on_progress:
                 on_progress(system.tick / system.stop_tick)
 
-    def read(self, name: str) -> Any:
-        """A signal, a port, a state or a parameter as it is now. An array's elements come as a flat array."""
+    def read(self, name: str | Sequence[str]) -> Any:
+        """A signal, a port, a state or a parameter as it is now. A list of names gives a list of values."""
+        if not isinstance(name, str):
+            return [Simulation.read(self, each) for each in name]
         if self._was_written:
             self._sample()
         if name not in self._readers:

@@ -1,5 +1,6 @@
 """A run that the user drives from Python."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -20,7 +21,7 @@ class LiveRun(Execution):
         super().__init__(case, engine)
         self._history = History(self)
 
-    def read(self, name: str) -> Any:
+    def read(self, name: str | Sequence[str]) -> Any:
         if self._history.replays:
             self._history.note(Simulation.read, name)
         return Simulation.read(self, name)

@@ -39,9 +39,19 @@ def emit_entry(compiled: Any, *, generic_cpu: bool) -> bytes:
     module.link_in(llvm.parse_assembly(compiled.library.get_llvm_str()))
     _link_runtime(module)
     machine = target_machine(generic_cpu=generic_cpu)
-    _optimise(module, machine)
+    _optimise(module, machine, ENTRY)
     _list_imports(module)
     return bytes(machine.emit_object(module))
+
+
+def isolated(compiled: Any, name: str) -> str:
+    """Optimised LLVM assembly in which the compiled function has this name and all others are private."""
+    compiled.library.finalize()
+    module = llvm.parse_assembly(compiled.library.get_llvm_str())
+    module.get_function(compiled.fndesc.llvm_func_name).name = name
+    _link_runtime(module)
+    _optimise(module, target_machine(generic_cpu=True), name)
+    return str(module)
 
 
 def _entry_module(compiled: Any) -> Any:
@@ -67,10 +77,10 @@ def _link_runtime(module: Any) -> None:
     module.link_in(runtime)
 
 
-def _optimise(module: Any, machine: Any) -> None:
-    # Whatever the entry does not reach then falls away, Numba's Python wrappers included.
+def _optimise(module: Any, machine: Any, entry: str) -> None:
+    # LLVM then removes all that the entry does not reach, including Numba's Python wrappers.
     for symbol in (*module.functions, *module.global_variables):
-        if not symbol.is_declaration and symbol.name != ENTRY:
+        if not symbol.is_declaration and symbol.name != entry:
             symbol.linkage = "internal"
     builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=3))
     builder.getModulePassManager().run(module, builder)

@@ -10,13 +10,27 @@ from numba.core import ir
 from numba.core.registry import cpu_target
 
 from fmuloop.blocks.compiled.functions import C_FUNCTIONS, SUBSTITUTES, Unsubstituted
+from fmuloop.blocks.compiled.sequences import REPLACEMENTS
 from fmuloop.blocks.compiled.values import Operation, TypedConstant, Unusable, c_function, symbol
-from fmuloop.blocks.dependencies import MAX_ITEMS, is_library, is_namespace, namespace_of, python_function
+from fmuloop.blocks.dependencies import MAX_ITEMS
+from fmuloop.blocks.forms import Constant, Record, Slot
 from fmuloop.blocks.layout import MAX_SEQUENCE_LENGTH
+from fmuloop.blocks.objects import (
+    is_helper_class,
+    is_library,
+    is_namespace,
+    namespace_of,
+    own_attributes,
+    python_function,
+)
 
 UNKNOWN: Any = object()
 
 _CONSTANT_LIBRARIES = ("math", "cmath", "numpy", "scipy", "operator", "sys", "builtins")
+_ADVICE = {
+    "random": "; draw from a `self.rng = np.random.default_rng(seed)` that setup creates",
+    "scipy.interpolate": "; np.interp and the library's Table1D and Table2D compile",
+}
 _UNCHANGED = (float, bool, complex, np.bool_, type(None), type(...), TypedConstant)
 
 
@@ -69,9 +83,16 @@ def translate(unit: Any, value: Any) -> Any:
             return value
         return type(value)(*items) if hasattr(value, "_fields") else tuple(items)
     if function := python_function(value.__func__ if type(value) is staticmethod else value):
-        return TypedConstant(Operation(function.__name__, unit.planner(function)))
+        return TypedConstant(Operation(function.__name__, unit.planner(function), is_function=True))
     if isinstance(value, Unsubstituted):
         return value.function
+    if is_helper_class(value):
+        return TypedConstant(Operation(value.__name__, unit.instance_type(value).plan_creation))
+    if is_helper_class(type(value)):
+        slots = tuple(Slot(name, 0, Constant(item)) for name, item in own_attributes(value).items())
+        return TypedConstant(unit.block_type(Record(type(value), slots, 0)))
+    if is_library(value) and value in REPLACEMENTS:
+        return REPLACEMENTS[value]
     if is_library(value) and value in SUBSTITUTES:
         return TypedConstant(unit.substitute(value))
     if is_library(value) and value in C_FUNCTIONS:
@@ -100,6 +121,8 @@ def _refusal(value: Any) -> str:
     if value is ir.UNDEFINED:
         return "a name is not defined"
     name = getattr(value, "__name__", None)
-    return (
-        f"compiled code cannot use {name if isinstance(name, str) else f'this {type(value).__name__}'} here"
-    )
+    subject = name if isinstance(name, str) else f"this {type(value).__name__}"
+    source = getattr(value, "__self__", value)
+    module = f"{getattr(value, '__module__', '')} {type(source).__module__}"
+    advice = next((text for part, text in _ADVICE.items() if part in module), "")
+    return f"compiled code cannot use {subject} here{advice}"

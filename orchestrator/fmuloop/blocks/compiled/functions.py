@@ -11,36 +11,61 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numba import types
+
+from fmuloop.blocks.compiled.values import TypedConstant, by_type, c_function
+
+_fused_multiply_add: Any = TypedConstant(c_function("fma", 3))
 
 
-def fill(field, value):
-    for index in range(field.size):
-        field.flat[index] = value
+def filled_like(array, value):
+    result = np.empty(array.shape, array.dtype)
+    for index in range(result.size):
+        result.flat[index] = value
+        if result.flat[index] != value and value == value:
+            raise ValueError
+    return result
 
 
-def copy_contiguous(field, source):
-    # Two contiguous views of one field that have its shape are the field itself, so they cannot half overlap.
-    if field.shape != source.shape:
+def converted_like(array, source):
+    result = np.empty(source.shape, array.dtype)
+    for index, value in enumerate(source.flat):
+        result.flat[index] = value
+        if result.flat[index] != value and value == value:
+            raise ValueError
+    return result
+
+
+def copy_elements(source, target):
+    for index in range(target.size):
+        target.flat[index] = source.flat[index]
+
+
+def as_list(array):
+    return [array[index] for index in range(len(array))]
+
+
+def store_list(items, array):
+    if len(items) != len(array):
         raise ValueError
-    for index in range(field.size):
-        field.flat[index] = source.flat[index]
+    for index in range(len(array)):
+        array[index] = items[index]
 
 
-def copy_into_slice(array, where, source):
-    # Numba's own takes two seconds to compile, nearly all for its error message.
+def copy_into_row(array, where, source):
     target, values = array[where], source.copy()
-    if values.size != target.size and values.size != 1:
-        raise ValueError
+    _check_broadcasts(target, values)
     for index in range(target.size):
         target[index] = values[min(index, values.size - 1)]
 
 
-def copy_strided(field, source):
-    copy_contiguous(field, source.copy())
-
-
-def copy_sequence(field, source):
-    copy_contiguous(field, np.array(source))
+def copy_into_matrix(array, where, source):
+    target = array[where]
+    _check_broadcasts(target, source)
+    values = source.copy().reshape((source.size // source.shape[-1], source.shape[-1]))
+    for row in range(target.shape[0]):
+        for column in range(target.shape[1]):
+            target[row, column] = values[min(row, values.shape[0] - 1), min(column, values.shape[1] - 1)]
 
 
 def _check_broadcasts(target, source):
@@ -63,6 +88,11 @@ def strided_operand(target, source):
     return source.copy()
 
 
+def check_zip(strict, first, other):
+    if strict and len(first) != len(other):
+        raise ValueError
+
+
 def check_nonzero(divisor):
     for item in divisor.flat:
         if item == 0:
@@ -78,6 +108,41 @@ def complex_power(base, exponent):
     if base == 0 and exponent.imag == 0 and exponent.real > 0:
         return 0j
     return _complex_exp(exponent * complex(math.log(abs(base)), math.atan2(base.imag, base.real)))
+
+
+def _round_exactly(x, digits):
+    """As Python rounds a float: by its exact value, where NumPy first rounds the product with the scale."""
+    if abs(digits) > 22:  # the scale would not be exact
+        raise ValueError
+    scale = 10.0 ** float(abs(digits))
+    scaled = x * scale if digits >= 0 else x / scale
+    if not abs(scaled) < 2.0**53:
+        return x
+    lost = _fused_multiply_add(x, scale, -scaled) if digits >= 0 else _fused_multiply_add(-scaled, scale, x)
+    whole = np.rint(scaled)
+    if abs(scaled - whole) == 0.5 and lost != 0:
+        whole = scaled + math.copysign(0.5, lost)
+    return math.copysign(whole / scale if digits >= 0 else whole * scale, x)
+
+
+def _round_if_unambiguous(x, digits):
+    """For a float that may be Python's or NumPy's."""
+    result = _round_exactly(x, digits)
+    if result != np.round(x, digits) and abs(x) * 10.0**digits < 2.0**53:
+        raise ValueError
+    return result
+
+
+def _round_integer(x, digits):
+    if digits < 0:
+        raise ValueError
+    return x
+
+
+round_python = by_type(lambda x, digits: _round_integer if isinstance(x, types.Integer) else _round_exactly)
+round_either = by_type(
+    lambda x, digits: _round_integer if isinstance(x, types.Integer) else _round_if_unambiguous
+)
 
 
 def _complex_exp(z):
@@ -111,7 +176,10 @@ def _vector_vector(a, b):
 
 
 def _matrix_vector(a, b):
-    return np.array([_vector_vector(a[row], b) for row in range(a.shape[0])])
+    product = np.full(a.shape[0], _vector_vector(a[0], b))
+    for row in range(1, a.shape[0]):
+        product[row] = _vector_vector(a[row], b)
+    return product
 
 
 def _vector_matrix(a, b):
@@ -189,6 +257,23 @@ def _inverse(a):
     return _solve_matrix(a, np.eye(a.shape[0]))
 
 
+def _interpolate(x, xp, fp):
+    """For one point. Numba's own takes seconds to compile, and allocates."""
+    if len(xp) != len(fp):
+        raise ValueError
+    if x != x:
+        return x * 1.0
+    if x <= xp[0] and not (len(xp) > 1 and x == xp[1]):
+        return fp[0] * 1.0
+    if x >= xp[-1]:
+        return fp[-1] * 1.0
+    low, high = 0, len(xp) - 1
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (middle, high) if xp[middle] <= x else (low, middle)
+    return (fp[high] - fp[low]) / (xp[high] - xp[low]) * (x - xp[low]) + fp[low]
+
+
 def _divide(a, b):
     return a / b
 
@@ -243,6 +328,7 @@ SUBSTITUTES: dict[Any, Callable[[tuple[int, ...], set[str]], Any]] = {
     np.clip: _clip,
     np.divide: lambda ranks, names: _divide,
     np.dot: _product,
+    np.interp: lambda ranks, names: _interpolate if ranks == (0, 1, 1) and not names else None,
     np.matmul: _product,
     np.outer: lambda ranks, names: _outer if ranks == (1, 1) else None,
     np.linalg.inv: lambda ranks, names: _inverse,

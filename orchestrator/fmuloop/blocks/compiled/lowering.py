@@ -14,8 +14,10 @@ from numba.core.typed_passes import NativeLowering
 from numba.cpython import slicing
 
 from fmuloop.blocks.compiled import functions
-from fmuloop.blocks.compiled.block_type import BlockType, narrows
-from fmuloop.blocks.compiled.values import Operation, fail_if, refusal
+from fmuloop.blocks.compiled.dataflow import operator_of
+from fmuloop.blocks.compiled.numbers import is_number
+from fmuloop.blocks.compiled.object_type import ObjectType
+from fmuloop.blocks.compiled.values import Operation, current_unit, fail_if
 
 _PARTIAL_FUNCTIONS = {
     *(math.acos, math.acosh, math.asin, math.atanh, math.cosh, math.sinh),
@@ -45,44 +47,31 @@ class _CheckedLower(Lower):  # type: ignore[misc]
             if index is not None and self._copied_into_slice(statement.target, index, statement.value):
                 return
             self._check_index(statement.target, index)
-            self._check_item(statement.target, statement.value, index)
             if getattr(self.typeof(statement.target.name), "dtype", None) == types.int64:
                 for value in self._reals([statement.value]):
                     self.check_fits_integer(value)
         super().lower_inst(statement)
 
-    def _refuse_narrowing(self, variable: Any, taken: Any) -> None:
-        """Numba gives a list one type, and would cut 0.5 to 0 to put it into `[0, 0]` or find it there."""
-        given = types.unliteral(self.typeof(variable.name))
-        if narrows(given, taken):
-            held = getattr(taken, "dtype", taken)
-            raise refusal(f"{given} would be cut to {held} here; start a list with floats, as in [0.0]")
-
-    def _check_item(self, container: Any, item: Any, key: Any = None) -> None:
-        kind = self.typeof(container.name)
-        if isinstance(kind, types.List | types.Set):
-            self._refuse_narrowing(item, kind)
-            self._refuse_narrowing(item, kind.dtype)
-        elif isinstance(kind, types.DictType):
-            self._refuse_narrowing(item, kind.value_type)
-            if key is not None:
-                self._refuse_narrowing(key, kind.key_type)
-
     def _copied_into_slice(self, *variables: Any) -> bool:
-        """Lower `array[index] = source` ourselves, if it is one row of values into a slice or a row."""
+        """Lower `array[index] = source` for a row or a matrix. Numba takes seconds to compile its own."""
         array, index, source = kinds = [self.typeof(variable.name) for variable in variables]
-        if not (isinstance(array, types.Array) and isinstance(source, types.Array) and source.ndim == 1):
+        if not (isinstance(array, types.Array) and isinstance(source, types.Array)):
             return False
-        if not isinstance(index, {1: types.SliceType, 2: types.Integer}.get(array.ndim, ())):
+        parts = list(index) if isinstance(index, types.BaseTuple) else [index]
+        if not all(isinstance(part, types.SliceType | types.Integer) for part in parts):
             return False
-        plan = self.library.unit.planner(functions.copy_into_slice)(kinds, {})
-        plan.emit(self, [self.loadvar(variable.name) for variable in variables])
+        dimensions = array.ndim - sum(isinstance(part, types.Integer) for part in parts)
+        if not 1 <= source.ndim <= dimensions <= 2:
+            return False
+        copier = functions.copy_into_row if dimensions == 1 else functions.copy_into_matrix
+        current_unit().planner(copier)(kinds, {}).emit(self, [self.loadvar(each.name) for each in variables])
         return True
 
     def lower_expr(self, result: Any, expression: Any) -> Any:
-        if expression.op == "getattr" and isinstance(block := self.typeof(expression.value.name), BlockType):
-            value = block.read(self, self.loadvar(expression.value.name), expression.attr)
-            return self.context.cast(self.builder, value, block.type_of(expression.attr), result)
+        if expression.op == "getattr" and isinstance(owner := self.typeof(expression.value.name), ObjectType):
+            plan = owner.plan_read(expression.attr)
+            value = plan.emit(self, [self.loadvar(expression.value.name)])
+            return self.context.cast(self.builder, value, plan.result, result)
         if expression.op == "getitem":
             self._check_index(expression.value, expression.index)
         elif expression.op == "static_getitem":
@@ -93,23 +82,23 @@ class _CheckedLower(Lower):  # type: ignore[misc]
         callee = self.typeof(expression.func.name)
         if isinstance(callee, Operation):
             return self._call_operation(callee, result, expression)
-        if isinstance(getattr(callee, "this", None), types.List | types.Set):
-            for argument in expression.args[-1:] if callee.typing_key != "list.pop" else ():
-                self._refuse_narrowing(argument, callee.this)
+        if isinstance(callee, ObjectType):
+            return self._call_operation(callee.call_method(), result, expression)
+        if isinstance(callee, types.NumberClass) and len(expression.args) == 1:
+            [argument] = expression.args
+            self.check_in_range(self.loadvar(argument.name), self.typeof(argument.name), callee.instance_type)
         function = getattr(callee, "typing_key", None)
         reals = self._reals([*expression.args, *filter(None, [expression.vararg])])
-        if function is range and reals:
-            raise refusal("range takes integers, not floats")
         if function in _ROUNDINGS and len(expression.args) == len(reals) == 1:
             self.check_fits_integer(reals[0])
         # Checked beforehand, so that no branch parts a sine from its cosine and LLVM computes both at once.
         for angle in reals if function in _PERIODIC_FUNCTIONS else ():
-            fail_if(self, self.builder.fcmp_ordered("==", self._magnitude(angle), angle.type(math.inf)))
+            fail_if(self, self.builder.fcmp_ordered("==", self.magnitude(angle), angle.type(math.inf)))
         symbols, libraries = len(self.module.globals), len(self.library._linking_libraries)
         value = super().lower_call(result, expression)
         declared = list(self.module.globals)[symbols:]
         linked = [library.get_llvm_str for library in self.library._linking_libraries[libraries:]]
-        self.library.unit.references.append((expression.loc, [declared.__repr__, *linked]))
+        current_unit().references.append((expression.loc, [declared.__repr__, *linked]))
         for part in self._parts(result, value) if function in _PARTIAL_FUNCTIONS else ():
             self.check_finite(part, reals)
         return value
@@ -130,10 +119,12 @@ class _CheckedLower(Lower):  # type: ignore[misc]
     def lower_binop(self, result: Any, expression: Any, function: Any) -> Any:
         signature = self.fndesc.calltypes[expression]
         kind, operands = signature.return_type, (expression.lhs, expression.rhs)
-        if function in (operator.contains, operator.iadd):
-            self._check_item(*operands)
+        function = operator_of(expression) if is_number(kind) else function
+        if function is operator.pow and all(isinstance(operand, types.Integer) for operand in signature.args):
+            exponent = self._cast_var(expression.rhs, types.int64)
+            fail_if(self, self.builder.icmp_signed("<", exponent, exponent.type(0)))
         if function is operator.pow and kind == types.complex128:
-            plan = self.library.unit.planner(functions.complex_power)([kind, kind], {})
+            plan = current_unit().planner(functions.complex_power)([kind, kind], {})
             value = plan.emit(self, [self._cast_var(operand, kind) for operand in operands])
             return self.context.cast(self.builder, value, kind, result)
         if kind == types.int64 and all(isinstance(operand, types.Integer) for operand in signature.args):
@@ -154,17 +145,17 @@ class _CheckedLower(Lower):  # type: ignore[misc]
             return list(cgutils.unpack_tuple(self.builder, value))
         return [value] if kind == types.float64 else []
 
-    def _magnitude(self, value: Any) -> Any:
+    def magnitude(self, value: Any) -> Any:
         return self.builder.call(self.module.declare_intrinsic("llvm.fabs", [value.type]), [value])
 
     def check_finite(self, value: Any, arguments: list[Any]) -> None:
         """Fail on a NaN that came from no NaN, and on an infinity that came from no infinity."""
         builder, infinity = self.builder, value.type(math.inf)
-        with cgutils.if_unlikely(builder, builder.fcmp_unordered("==", self._magnitude(value), infinity)):
+        with cgutils.if_unlikely(builder, builder.fcmp_unordered("==", self.magnitude(value), infinity)):
             is_number = builder.fcmp_ordered("ord", value, value)
             propagated = cgutils.false_bit
             for argument in arguments:
-                is_infinite = builder.fcmp_ordered("==", self._magnitude(argument), infinity)
+                is_infinite = builder.fcmp_ordered("==", self.magnitude(argument), infinity)
                 is_nan = builder.fcmp_unordered("uno", argument, argument)
                 propagated = builder.or_(
                     propagated, builder.or_(is_nan, builder.and_(is_infinite, is_number))
@@ -172,7 +163,23 @@ class _CheckedLower(Lower):  # type: ignore[misc]
             fail_if(self, builder.not_(propagated))
 
     def check_fits_integer(self, value: Any) -> None:
-        fail_if(self, self.builder.fcmp_unordered(">=", self._magnitude(value), value.type(2.0**63)))
+        fail_if(self, self.builder.fcmp_unordered(">=", self.magnitude(value), value.type(2.0**63)))
+
+    def check_in_range(self, value: Any, given: Any, taken: Any) -> None:
+        """NumPy refuses to make one of its integers of a Python number that is outside its range."""
+        given = types.unliteral(given)
+        may_exceed = (
+            isinstance(taken, types.Integer) and given in (types.int64, types.float64) and given != taken
+        )
+        if may_exceed and current_unit().active.is_users:
+            real = self.context.cast(self.builder, value, given, types.float64)
+            fail_if(self, self.builder.fcmp_unordered("<=", real, real.type(taken.minval - 1.0)))
+            fail_if(self, self.builder.fcmp_unordered(">=", real, real.type(taken.maxval + 1.0)))
+
+    def shared(self, kind: Any, value: Any) -> Any:
+        """One more reference to a value."""
+        self.incref(kind, value)
+        return value
 
     def _check_overflow(self, function: Any, left: Any, right: Any) -> None:
         builder = self.builder

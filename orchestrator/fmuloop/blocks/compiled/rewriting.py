@@ -2,19 +2,51 @@
 
 import operator
 from collections.abc import Generator, Iterator
+from types import FunctionType
 from typing import Any
 
 import numpy as np
-from numba.core import analysis, ir, ir_utils
+from numba.core import analysis, inline_closurecall, ir, ir_utils, untyped_passes
 from numba.core.compiler_machinery import FunctionPass, register_pass
 
-from fmuloop.blocks.compiled import constants, operands
-from fmuloop.blocks.compiled.block_type import BlockType, assignment
-from fmuloop.blocks.compiled.values import TypedConstant
-from fmuloop.blocks.layout import BlockRecord, Constant
+from fmuloop.blocks.compiled import constants, functions, operands, sequences
+from fmuloop.blocks.compiled.block_type import BlockType
+from fmuloop.blocks.compiled.dataflow import (
+    OPERATORS,
+    Dataflow,
+    is_math_function,
+    is_numpy_function,
+    maybe_unassigned,
+    operation_of,
+    operator_of,
+    read_by,
+)
+from fmuloop.blocks.compiled.numbers import UFUNCS
+from fmuloop.blocks.compiled.object_type import assignment
+from fmuloop.blocks.compiled.values import TypedConstant, Unusable, current_unit
+from fmuloop.blocks.fields import DTYPES
+from fmuloop.blocks.forms import Constant, Scalar
+from fmuloop.blocks.objects import is_library
 
 DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
 _NAMED_FLOATS = ("inf", "+inf", "-inf", "Inf", "-Inf", "nan", "NaN")
+
+Statements = Generator[Any, None, Any]
+"""Yields statements, and returns the variable that holds their result."""
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class InlineComprehensions(untyped_passes.InlineClosureLikes):  # type: ignore[misc]
+    """Without Numba's shortcut for `np.array([... for ...])`, which fails if the items are arrays."""
+
+    _name = "fmuloop_inline"
+
+    def run_pass(self, state: Any) -> Any:
+        before, inline_closurecall.enable_inline_arraycall = inline_closurecall.enable_inline_arraycall, False
+        try:
+            return super().run_pass(state)
+        finally:
+            inline_closurecall.enable_inline_arraycall = before
 
 
 @register_pass(mutates_CFG=False, analysis_only=False)
@@ -27,16 +59,16 @@ class Rewrite(FunctionPass):  # type: ignore[misc]
     def run_pass(self, state: Any) -> bool:
         blocks = state.func_ir.blocks
         _simplify_raises(blocks)
-        rewriter = _Rewriter(state.library.unit, blocks, state.args)
-        for label in ir_utils.find_topo_order(blocks):
-            blocks[label].body = [new for old in blocks[label].body for new in rewriter.rewrite(old)]
+        rewriter = _Rewriter(current_unit(), blocks, state.args, state.func_id.func.__globals__)
+        for block in blocks.values():
+            block.body = [new for old in block.body for new in rewriter.rewrite(old)]
         rewriter.guard_unassigned_variables()
         state.func_ir._definitions = ir_utils.build_definitions(blocks)
         return True
 
 
 def _simplify_raises(blocks: dict[int, Any]) -> None:
-    """Raise as soon as nothing else can follow. The replay gives the message, which Numba could not."""
+    """Raise as soon as nothing else can follow. The interpreter gives the message, which Numba could not."""
     always_raising: set[int] = set()
     for label in reversed(ir_utils.find_topo_order(blocks)):
         last = blocks[label].terminator
@@ -49,84 +81,46 @@ def _simplify_raises(blocks: dict[int, Any]) -> None:
         del blocks[label]
 
 
-def _maybe_unassigned(blocks: dict[int, Any]) -> set[str]:
-    """The variables that some path from the function's start reads before it assigns them."""
-    variables = analysis.compute_use_defs(blocks)
-    live: dict[int, set[str]] = variables.usemap
-    order = ir_utils.find_topo_order(blocks)[::-1]
-    changed = True
-    while changed:
-        changed = False
-        for label in order:
-            for successor in blocks[label].terminator.get_targets():
-                if more := live[successor] - variables.defmap[label] - live[label]:
-                    live[label] |= more
-                    changed = True
-    return {name for name in live[min(blocks)] if not name.startswith("$")}
-
-
 class _Rewriter:
-    def __init__(self, unit: Any, blocks: dict[int, Any], arguments: tuple[Any, ...]) -> None:
-        self.unit, self.blocks, self.arguments = unit, blocks, arguments
-        self.scope = blocks[min(blocks)].scope
-        self.definitions = ir_utils.build_definitions(blocks)
+    def __init__(self, unit: Any, blocks: dict[int, Any], arguments: tuple[Any, ...], scope: Any) -> None:
+        self.unit, self.blocks, self.arguments, self.globals = unit, blocks, arguments, scope
+        self.is_thorough: bool = unit.active.is_thorough
+        self.scope, self.loc = blocks[min(blocks)].scope, blocks[min(blocks)].loc
         self.known: dict[str, Any] = {}
         """The variables that have one value throughout: a Python object, or the type of a block."""
-
-    def rewrite(self, statement: Any) -> Iterator[Any]:
-        if isinstance(statement, ir.SetAttr):
-            operation = TypedConstant(assignment(statement.attr, is_update=self._is_update(statement)))
-            yield from self._call(
-                operation, [statement.target, statement.value], self._temporary(statement.loc)
-            )
-        elif not isinstance(statement, ir.Assign):
-            yield statement
-        elif (value := self._evaluate(statement.value)) is not constants.UNKNOWN:
-            if len(self.definitions[statement.target.name]) == 1:
-                self.known[statement.target.name] = value
-            if not isinstance(value, BlockType) and not isinstance(statement.value, ir.Var):
-                statement.value = self._load(value, statement.value, statement.loc)
-            yield statement
-        elif getattr(statement.value, "op", None) in ("binop", "inplace_binop"):
-            yield from self._rewrite_operator(statement)
-        elif getattr(statement.value, "op", None) == "unary" and statement.value.fn is operator.invert:
-            statement.value.value = yield from self._filter(operands.INVERTIBLE, statement.value.value)
-            yield statement
-        elif (argument := self._argument_of_float(statement.value)) is not None:
-            statement.value.args = [(yield from self._filter(operands.REAL, argument))]
-            yield statement
-        elif (owner := self._owner_of_dot(statement.value)) is not None:
-            yield from self._call(
-                self.unit.constant(np.dot), [owner, *statement.value.args], statement.target
-            )
-        else:
-            yield statement
-
-    def _is_update(self, statement: Any) -> bool:
-        """Whether this assignment ends a `self.name += value`, which leaves an array where it is."""
-        [update, *others] = self.definitions[statement.value.name] or [None]
-        if others or getattr(update, "op", None) != "inplace_binop" or not update.lhs.is_temp:
-            return False
-        [source, *others] = self.definitions[update.lhs.name] or [None]
-        is_field = not others and getattr(source, "op", None) == "getattr"
-        return is_field and (source.value.name, source.attr) == (statement.target.name, statement.attr)
-
-    def _argument_of_float(self, node: Any) -> Any:
-        """The `x` of a call `float(x)`."""
-        is_float = getattr(node, "op", None) == "call" and self.known.get(node.func.name) is float
-        return node.args[0] if is_float and len(node.args) == 1 else None
-
-    def _owner_of_dot(self, node: Any) -> Any:
-        """The `a` of a call `a.dot(b)`, which Numba would send to BLAS."""
-        if getattr(node, "op", None) != "call" or node.kws or node.vararg:
-            return None
-        [callee, *others] = self.definitions[node.func.name] or [None]
-        if others or getattr(callee, "op", None) != "getattr" or callee.attr != "dot":
-            return None
-        is_other = node.func.name in self.known or isinstance(self.known.get(callee.value.name), BlockType)
-        return None if is_other else callee.value
+        self.values: dict[int, Any] = {}
+        """The same for each assignment, by its id."""
+        self.flow = Dataflow(blocks, self.known)
+        assignments = [
+            each for label in ir_utils.find_topo_order(blocks) for each in blocks[label].find_insts(ir.Assign)
+        ]
+        for statement in assignments:
+            if (value := self._evaluate(statement.value)) is not constants.UNKNOWN:
+                self.values[id(statement)] = value
+                if self.flow.definition(statement.target) is not None:
+                    self.known[statement.target.name] = value
+        self.python_numbers = self.flow.python_numbers(self._is_python_source)
+        self.too_late = self.flow.computed_too_late(self._may_change_arrays)
+        lists = [
+            each for each in assignments if operation_of(each.value) == "build_list" and each.value.items
+        ]
+        self.as_tuples = {each.target.name for each in lists if self.flow.is_only_for_numpy(each.target)}
+        self.matrices: set[str] = set()
+        for each in lists if self.is_thorough else ():
+            if each.target.name not in self.as_tuples and (rows := self.flow.mixed_rows(each.value)):
+                self.matrices.add(each.target.name)
+                self.as_tuples |= {each.target.name, *(row.name for row in rows)}
+        self.whole_powers = {
+            id(each)
+            for each in assignments
+            if operation_of(each.value) in OPERATORS
+            and operator_of(each.value) is operator.pow
+            and operation_of(self.flow.definition(each.value.rhs)) != "unary"  # as in `2 ** -bits`
+            and self.flow.is_used_as_integer(each.target)
+        }
 
     def _evaluate(self, node: Any) -> Any:
+        operation = operation_of(node)
         if isinstance(node, ir.Const | ir.Global | ir.FreeVar):
             return node.value
         if isinstance(node, ir.Var):
@@ -134,25 +128,110 @@ class _Rewriter:
         if isinstance(node, ir.Arg):
             kind = self.arguments[node.index]
             return kind if isinstance(kind, BlockType) else constants.UNKNOWN
-        if (argument := self._argument_of_float(node)) is not None:
-            text = self.known.get(argument.name)
+        if operation == "make_function":  # one that Numba could not inline
+            if node.closure is None and node.defaults is None:
+                return FunctionType(node.code, self.globals)
+            return TypedConstant(
+                Unusable("compiled code cannot pass on a function that uses local variables")
+            )
+        if self.flow.callee(node) is float and len(node.args) == 1:
+            text = self.known.get(node.args[0].name)
             return float(text) if type(text) is str and text in _NAMED_FLOATS else constants.UNKNOWN
-        if (
-            not isinstance(node, ir.Expr)
-            or node.op not in ("getattr", "getitem")
-            or node.value.name not in self.known
-        ):
+        if operation not in ("getattr", "getitem") or node.value.name not in self.known:
             return constants.UNKNOWN
         owner = self.known[node.value.name]
-        if node.op == "getitem":
+        if operation == "getitem":
             return constants.item(owner, self.known.get(node.index.name, constants.UNKNOWN))
         if not isinstance(owner, BlockType):
             return constants.attribute(owner, node.attr)
         # Knowing a block's constants this early lets Numba prune `if self.limit is not None`.
-        form = getattr(owner.find(node.attr), "form", None)
-        if isinstance(form, BlockRecord) and form.kind is not tuple:
-            return self.unit.block_type(form)
-        return form.value if isinstance(form, Constant) else constants.UNKNOWN
+        if (slot := owner.slots.get(node.attr)) is None:
+            found = owner.of_class.get(node.attr, constants.UNKNOWN)
+            return constants.UNKNOWN if isinstance(found, FunctionType | property) else found
+        if isinstance(slot.form, Constant):
+            return slot.form.value
+        is_block = not isinstance(slot.form, Scalar) and isinstance(owner.held_type(slot), BlockType)
+        return owner.held_type(slot) if is_block else constants.UNKNOWN
+
+    def _is_python_source(self, node: Any) -> bool:
+        if isinstance(node, ir.Arg):
+            return bool(self.unit.active.is_step)
+        if operation_of(node) != "getattr" or not isinstance(
+            owner := self.known.get(node.value.name), BlockType
+        ):
+            return isinstance(node, ir.Const)
+        is_number = isinstance(getattr(owner.slots.get(node.attr), "form", None), Scalar)
+        return is_number and node.attr not in (*self.unit.usage.assigned, *(self.unit.numpy_names or ()))
+
+    def _is_python(self, variable: Any) -> bool:
+        return self.unit.numpy_names is None or variable.name in self.python_numbers
+
+    def _may_change_arrays(self, statement: Any) -> bool:
+        node: Any = statement.value if isinstance(statement, ir.Assign) else None
+        if operation_of(node) == "getattr":
+            owner = self.known.get(node.value.name)
+            return isinstance(owner, BlockType) and type(owner.of_class.get(node.attr)) is property
+        if operation_of(node) == "call":
+            callee = self.flow.callee(node)
+            has_output = isinstance(callee, np.ufunc) and len(node.args) + len(node.kws) > callee.nin
+            return has_output or not is_library(callee)
+        return isinstance(statement, ir.SetItem | ir.SetAttr) or operation_of(node) == "inplace_binop"
+
+    def rewrite(self, statement: Any) -> Iterator[Any]:
+        self.loc = statement.loc
+        if isinstance(statement, ir.SetAttr):
+            yield from self._call(assignment(statement.attr), statement.target, statement.value)
+        elif isinstance(statement, ir.SetItem):
+            yield from self._note_item(statement.target, statement.value)
+            if self.is_thorough:
+                statement.value = yield from self._call(operands.ITEMS, statement.target, statement.value)
+            yield statement
+        elif not isinstance(statement, ir.Assign):
+            yield statement
+        elif id(statement) in self.values:
+            value = self.values[id(statement)]
+            if not isinstance(value, BlockType) and not isinstance(statement.value, ir.Var):
+                statement.value = self._load(value, statement.value, statement.loc)
+            yield statement
+        else:
+            statement.value = yield from self._rewrite_expression(statement)
+            if statement.target.name in self.too_late:
+                statement.value = yield from self._call(
+                    operands.EVALUATED, (yield from self._hold(statement.value))
+                )
+            yield statement
+
+    def _rewrite_expression(self, statement: Any) -> Statements:
+        node, operation = statement.value, operation_of(statement.value)
+        if operation in OPERATORS:
+            return (yield from self._rewrite_operator(node, id(statement) in self.whole_powers))
+        if operation == "call":
+            return (yield from self._rewrite_call(node))
+        if operation == "unary" and node.fn is not operator.not_:
+            if node.fn is operator.invert:
+                node.value = yield from self._call(operands.INVERTIBLE, node.value)
+            if self.is_thorough:
+                return (
+                    yield from self._call(operands.LIKE_OPERAND, (yield from self._hold(node)), node.value)
+                )
+        elif operation == "build_list" and statement.target.name in self.as_tuples:
+            node = ir.Expr.build_tuple(node.items, node.loc)
+            if statement.target.name in self.matrices:
+                return (yield from self._call(sequences.UNIFORM, (yield from self._hold(node))))
+        elif self.is_thorough and (
+            operation == "getiter" or (operation == "getitem" and node.index.name not in self.known)
+        ):
+            node.value = yield from self._call(sequences.UNIFORM, node.value)
+        return node
+
+    def _note_item(self, container: Any, item: Any) -> Iterator[Any]:
+        """A list of integers on a block may get a float."""
+        source = self.flow.definition(container)
+        while isinstance(source, ir.Var):
+            source = self.flow.definition(source)
+        owner = self.known.get(source.value.name) if operation_of(source) == "getattr" else None
+        if isinstance(owner, BlockType) and source.attr in owner.slots:
+            yield from self._call(owner.item_notice(source.attr), item)
 
     def _load(self, value: Any, original: Any, loc: Any) -> Any:
         constant = self.unit.constant(value)
@@ -160,56 +239,131 @@ class _Rewriter:
             return original
         return ir.Const(constant, loc) if constant is None else ir.Global("constant", constant, loc)
 
-    def _rewrite_operator(self, statement: Any) -> Iterator[Any]:
-        expression = statement.value
-        function = expression.immutable_fn if expression.op == "inplace_binop" else expression.fn
-        right = self.known.get(expression.rhs.name)
-        is_number = type(right) in (int, float)
-        if function is operator.matmul and expression.op == "binop":
-            yield from self._call(
-                self.unit.constant(np.matmul), [expression.lhs, expression.rhs], statement.target
-            )
-            return
-        if function in DIVISIONS and not (is_number and right != 0):
-            expression.rhs = yield from self._filter(operands.NONZERO, expression.rhs)
-        elif function is operator.pow and not (is_number and right >= 0):  # type: ignore[operator]
-            expression.rhs = yield from self._filter(operands.REAL, expression.rhs)
-        if expression.op == "inplace_binop" and not is_number:
-            expression.rhs = yield from self._filter(operands.UPDATE, expression.lhs, expression.rhs)
-        yield statement
+    def _rewrite_call(self, node: Any) -> Statements:
+        callee, arguments = self.flow.callee(node), list(node.args)
+        if node.vararg:
+            return node
+        if (owner := self._owner_of_dot(node)) is not None:
+            return (yield from self._call_numpy(np.dot, owner, *arguments))
+        method = self.flow.definition(node.func)
+        if operation_of(method) == "getattr" and method.attr in ("append", "insert") and arguments:
+            yield from self._note_item(method.value, arguments[-1])
+        if not is_library(callee):
+            return node
+        if callee is round and len(arguments) == 2:
+            rounding = functions.round_python if self._is_python(arguments[0]) else functions.round_either
+            return (yield from self._call(self.unit.constant(rounding), *arguments))
+        keywords = dict(node.kws)
+        if callee is zip and "strict" in keywords:
+            for other in arguments[1:]:
+                yield from self._call(
+                    self.unit.constant(functions.check_zip), keywords["strict"], arguments[0], other
+                )
+            node.kws = []
+        elif callee is enumerate and "start" in keywords:
+            arguments, node.kws = [*arguments, keywords["start"]], []
+        elif callee in (min, max) and len(arguments) == 1:
+            chosen = sequences.smallest if callee is min else sequences.largest
+            node.func = yield from self._hold(ir.Global("operation", self.unit.constant(chosen), node.loc))
+        elif callee is abs and self.is_thorough:
+            return (yield from self._call(operands.LIKE_OPERAND, (yield from self._hold(node)), *arguments))
+        for index, argument in enumerate(arguments):
+            if conversion := self._conversion(callee, index, argument):
+                arguments[index] = yield from self._call(conversion, argument)
+        node.args, node.kws = arguments, list(node.kws)
+        for index, (name, argument) in enumerate(node.kws):
+            if name == "dtype" and any(self.known.get(argument.name) is kind for kind in DTYPES):
+                dtype = ir.Global("dtype", DTYPES[self.known[argument.name]].type, node.loc)
+                node.kws[index] = name, (yield from self._hold(dtype))
+        return node
 
-    def _filter(self, operation: TypedConstant, *arguments: Any) -> Generator[Any, None, Any]:
-        """The statements of a call. Returns the variable that holds its result."""
-        result = self._temporary(arguments[-1].loc)
-        yield from self._call(operation, list(arguments), result)
+    def _conversion(self, callee: Any, index: int, argument: Any) -> Any:
+        """What an argument of one of Python's or NumPy's functions must pass through."""
+        if callee is float:
+            return operands.REAL
+        if is_numpy_function(callee):
+            if callee in sequences.JOINING:
+                return None if index else sequences.AS_PIECES
+            # A conversion keeps Numba from merging a ufunc with the arithmetic in its argument.
+            is_computed = operation_of(self.flow.definition(argument)) in ("binop", "unary", "call")
+            is_skipped = isinstance(callee, np.ufunc) and is_computed and not self.is_thorough
+            is_constant = not isinstance(self.known.get(argument.name, ()), tuple | list)
+            return (
+                None if is_skipped or is_constant or callee in sequences.TAKING_SHAPES else sequences.AS_ARRAY
+            )
+        if not self.is_thorough:
+            return None
+        if callee in (int, complex, round, range) or is_math_function(callee):
+            return operands.WIDE
+        return sequences.UNIFORM if callee in (zip, enumerate, list) else None
+
+    def _call_numpy(self, function: Any, *arguments: Any) -> Statements:
+        arrays = []
+        for argument in arguments:
+            arrays.append((yield from self._call(sequences.AS_ARRAY, argument)))
+        return (yield from self._call(self.unit.constant(function), *arrays))
+
+    def _owner_of_dot(self, node: Any) -> Any:
+        """The `a` of a call `a.dot(b)`, which Numba would send to BLAS."""
+        method = self.flow.definition(node.func)
+        if node.kws or operation_of(method) != "getattr" or method.attr != "dot":
+            return None
+        is_other = node.func.name in self.known or isinstance(self.known.get(method.value.name), BlockType)
+        return None if is_other else method.value
+
+    def _rewrite_operator(self, node: Any, is_whole_power: bool) -> Statements:
+        function, is_in_place = operator_of(node), node.op == "inplace_binop"
+        given = left, right = node.lhs, node.rhs
+        constant = self.known.get(right.name)
+        is_number = type(constant) in (int, float)
+        if function is operator.matmul and not is_in_place:
+            return (yield from self._call_numpy(np.matmul, left, right))
+        numpy = None
+        if self.is_thorough and function in UFUNCS:
+            are_python = self._is_python(left), self._is_python(right)
+            numpy = operands.NumpyOperator(function, are_python, is_in_place=is_in_place)
+            left = yield from self._call(numpy.left, *given)
+            right = yield from self._call(numpy.right, *given)
+        is_real_power = function is operator.pow and not (is_whole_power or (is_number and constant >= 0))  # type: ignore[operator]
+        if function in DIVISIONS and not (is_number and constant != 0):
+            right = yield from self._call(operands.NONZERO, right)
+        elif is_real_power:
+            right = yield from self._call(operands.EXPONENT, left, right)
+        if is_in_place and not is_number:
+            right = yield from self._call(operands.UPDATE, left, right)
+        result = ir.Expr(node.op, node.loc, **(node._kws | {"lhs": left, "rhs": right}))
+        if is_real_power:
+            result = yield from self._call(operands.EXACT_POWER, (yield from self._hold(result)), *given)
+        if numpy:
+            result = yield from self._call(numpy.result, (yield from self._hold(result)), *given)
         return result
 
     def guard_unassigned_variables(self) -> None:
         """Make it fail to read a variable that no branch has assigned yet. Numba would read zero."""
-        unassigned = _maybe_unassigned(self.blocks)
         first = self.blocks[min(self.blocks)]
-        flags = {name: self.scope.redefine("assigned", first.loc) for name in sorted(unassigned)}
+        flags = {
+            name: self.scope.redefine("assigned", first.loc) for name in sorted(maybe_unassigned(self.blocks))
+        }
 
         def guarded(statement: Any) -> Iterator[Any]:
-            is_assignment = isinstance(statement, ir.Assign)
-            source = statement.value if is_assignment else statement
-            read = source.list_vars() if isinstance(source, ir.Inst) else [source]
-            for variable in read:
-                if isinstance(variable, ir.Var) and variable.name in flags:
-                    yield from self._filter(operands.NONZERO, flags[variable.name])
+            for variable in read_by(statement):
+                if variable.name in flags:
+                    yield from self._call(operands.NONZERO, flags[variable.name])
             yield statement
-            if is_assignment and statement.target.name in flags:
+            if isinstance(statement, ir.Assign) and statement.target.name in flags:
                 yield ir.Assign(ir.Const(1, statement.loc), flags[statement.target.name], statement.loc)
 
         for block in self.blocks.values() if flags else ():
             block.body = [new for old in block.body for new in guarded(old)]
         first.body[:0] = [ir.Assign(ir.Const(0, first.loc), flag, first.loc) for flag in flags.values()]
 
-    def _temporary(self, loc: Any) -> Any:
-        return self.scope.redefine("$fmuloop", loc)
+    def _hold(self, node: Any) -> Statements:
+        if isinstance(node, ir.Var):
+            return node
+        variable = self.scope.redefine("$fmuloop", self.loc)
+        yield ir.Assign(node, variable, self.loc)
+        return variable
 
-    def _call(self, operation: TypedConstant, arguments: list[Any], result: Any) -> Iterator[Any]:
-        loc = result.loc
-        callee = self._temporary(loc)
-        yield ir.Assign(ir.Global("operation", operation, loc), callee, loc)
-        yield ir.Assign(ir.Expr.call(callee, arguments, (), loc), result, loc)
+    def _call(self, operation: Any, *arguments: Any) -> Statements:
+        callee = yield from self._hold(ir.Global("operation", operation, self.loc))
+        return (yield from self._hold(ir.Expr.call(callee, list(arguments), (), self.loc)))

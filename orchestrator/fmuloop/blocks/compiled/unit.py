@@ -5,34 +5,42 @@ at the end. Nothing is kept from one block to the next, so nothing can be stale.
 """
 
 import ctypes.util
+import functools
 import inspect
 import re
 import warnings
 from collections.abc import Callable, Collection
 from pathlib import Path
-from types import FunctionType
-from typing import Any
+from types import FunctionType, SimpleNamespace
+from typing import Any, NamedTuple
 
-from llvmlite import ir
+import llvmlite.binding as llvm
 from numba import types
-from numba.core import cgutils, compiler, errors, typed_passes, untyped_passes
+from numba.core import compiler, errors, funcdesc, typed_passes, typing, untyped_passes
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
-from fmuloop._support.native.compiler import KernelLibrary, NotRelocatableError, emit_entry
-from fmuloop._support.native.loader import imported_symbols
-from fmuloop.blocks.compiled import bytecode, constants, functions
+from fmuloop._support.files import cached, digest
+from fmuloop._support.native.compiler import KernelLibrary, NotRelocatableError, emit_entry, isolated
+from fmuloop._support.native.loader import imported_symbols, toolchain_key
+from fmuloop.blocks.compiled import bytecode, constants, entry, functions
 from fmuloop.blocks.compiled.block_type import BlockType
+from fmuloop.blocks.compiled.generator_type import GeneratorType
+from fmuloop.blocks.compiled.instance_type import InstanceType
 from fmuloop.blocks.compiled.lowering import CheckedLowering
-from fmuloop.blocks.compiled.rewriting import Rewrite
-from fmuloop.blocks.compiled.values import CLOSE, OPEN, CallPlan, Operation, TypedConstant, refusal
-from fmuloop.blocks.dependencies import LITERALS
-from fmuloop.blocks.layout import HEADER_BYTES, BlockRecord, Constant, Form
+from fmuloop.blocks.compiled.numbers import is_narrow
+from fmuloop.blocks.compiled.obstacles import Obstacle, line_of, listing, reason_of
+from fmuloop.blocks.compiled.rewriting import InlineComprehensions, Rewrite
+from fmuloop.blocks.compiled.typing_checks import CheckedTyping, TypesOnly, TypingErrors
+from fmuloop.blocks.compiled.values import UNTYPED, CallPlan, Operation, Planner, refusal, unit_in_progress
+from fmuloop.blocks.dependencies import compiler_key
+from fmuloop.blocks.forms import Constant, Form, Link, Record
+from fmuloop.blocks.layout import Layout
+from fmuloop.blocks.objects import LITERALS
 from fmuloop.blocks.tracebacks import CompilerFaultError, NotCompilableError, is_installed, is_ours, quote
 
-Planner = Callable[[list[Any], dict[str, Any]], CallPlan]
-
-_MAX_REASON_LENGTH = 160
+_MAX_PASSES = 20
+_CALLEE_FAILED = re.compile(r"see failure (\d+)")
 _REFUSALS = (
     errors.TypingError,
     errors.UnsupportedError,
@@ -44,31 +52,26 @@ _REFUSALS = (
 _PASSED_ON = (NotCompilableError, CompilerFaultError, MemoryError, OSError)
 
 
-def compile_step(record: BlockRecord, names: Collection[str], *, standalone: bool = False) -> bytes:
+def compile_step(layout: Layout, numpy_names: Collection[str] | None, *, standalone: bool = False) -> bytes:
     """Object code for `int32 entry(void* memory, double t, double dt)`. Raises `NotCompilableError`.
 
     Standalone code runs on any processor of this architecture, and needs only the C library.
-    `names` are those of `Dependencies`.
+    `numpy_names` are the attributes that start as NumPy's numbers, or None if the step uses no NumPy.
     """
     with global_compiler_lock, warnings.catch_warnings(action="ignore", category=errors.NumbaWarning):
         cpu_target.target_context.refresh()
-        unit = CompilationUnit(names)
-        enter: Any = TypedConstant(
-            Operation("enter", lambda *_: CallPlan(unit.block_type(record), _emit_enter))
-        )
-
-        def entry(memory: Any, t: float, dt: float) -> None:
-            enter(memory).step(t, dt)
-
+        unit = CompilationUnit(layout, numpy_names)
+        token = unit_in_progress.set(unit)
         try:
-            compiled = unit.compile(entry, (types.voidptr, types.float64, types.float64))
-            code = emit_entry(compiled, generic_cpu=standalone)
-        except (*_REFUSALS, NotRelocatableError) as error:
-            raise NotCompilableError(_reason(error)) from error
+            code = emit_entry(unit.compile_entry(), generic_cpu=standalone)
+        except NotRelocatableError as error:
+            raise NotCompilableError(str(error)) from error
         except _PASSED_ON:
             raise
         except Exception as error:
             raise CompilerFaultError(error) from error
+        finally:
+            unit_in_progress.reset(token)
     if standalone:
         _refuse_numba_symbols(code, unit)
     return code
@@ -83,42 +86,73 @@ def _refuse_numba_symbols(code: bytes, unit: "CompilationUnit") -> None:
             raise NotCompilableError(f"it needs {name} from Numba's runtime{place}")
 
 
-def _emit_enter(lower: Any, values: list[Any]) -> Any:
-    """Back up the memory for a replay. The header's first two words give the offset and the size."""
-    builder, [memory], word = lower.builder, values, ir.IntType(64)
-    header = builder.bitcast(memory, word.as_pointer())
-    distance, size = (builder.load(builder.gep(header, [word(index)])) for index in range(2))
-    cgutils.raw_memcpy(builder, builder.gep(memory, [distance]), memory, size, 1)
-    return builder.gep(memory, [word(HEADER_BYTES)])
-
-
 class _Pipeline(compiler.CompilerBase):  # type: ignore[misc]
     def define_pipelines(self) -> list[Any]:
         manager = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
         manager.add_pass_after(Rewrite, untyped_passes.InlineClosureLikes)
-        manager.passes = [
-            (CheckedLowering if step is typed_passes.NativeLowering else step, description)
-            for step, description in manager.passes
-        ]
+        ours = {
+            untyped_passes.InlineClosureLikes: InlineComprehensions,
+            typed_passes.NopythonTypeInference: CheckedTyping,
+            typed_passes.NativeLowering: CheckedLowering,
+        }
+        manager.passes = [(ours.get(step, step), description) for step, description in manager.passes]
         manager.finalize()
         return [manager]
 
 
+class Attempt(NamedTuple):
+    """A function that is being compiled."""
+
+    function: FunctionType
+    is_step: bool
+    is_users: bool
+    is_thorough: bool
+    """With conversions for lists and narrow numbers at every operator. They take longer to compile and keep
+    Numba from merging array expressions, so they are tried only if the function fails without them."""
+
+
 class CompilationUnit:
-    def __init__(self, names: Collection[str]) -> None:
-        self._names = names
-        self._library = KernelLibrary("block")
-        self._library.unit = self  # how our passes, which Numba creates, reach it
-        self._compiled: dict[tuple[FunctionType, tuple[Any, ...]], Any] = {}
-        self.references: list[tuple[Any, list[Callable[[], str]]]] = []
-        """For each call into Numba: its place, and what gives the text of the code that it brought in."""
-        self._active: list[FunctionType] = []
+    def __init__(self, layout: Layout, numpy_names: Collection[str] | None) -> None:
+        self._layout, self.usage, self.numpy_names = layout, layout.usage, numpy_names
+        self._attempts: list[Attempt] = []
         self._block_types: dict[Any, BlockType] = {}
         self._constants: dict[int, tuple[Any, Any]] = {}
+        self.instance_type = functools.cache(functools.partial(InstanceType, self))
+        self.generator_type = GeneratorType(self)
+        self._start_pass()
 
-    def block_type(self, record: BlockRecord) -> BlockType:
+    def _start_pass(self) -> None:
+        self.types_have_changed = False
+        self._library = KernelLibrary("block")
+        self._compiled: dict[tuple[FunctionType, tuple[Any, ...]], Any] = {}
+        """Numba's result, or else the reason to give the caller."""
+        self._obstacles: list[list[Obstacle]] = []
+        """Those of each function that failed. A reason for its caller gives only the position here."""
+        self.references: list[tuple[Any, list[Callable[[], str]]]] = []
+        """For each call into Numba: its place, and what gives the text of the code that it brought in."""
+
+    def compile_entry(self) -> Any:
+        """An assignment can widen an attribute's type, so compile until all types are stable."""
+        function = entry.entry_function(self, self._layout)
+        for _ in range(_MAX_PASSES):
+            self._start_pass()
+            try:
+                compiled = self.compile(function, entry.ARGUMENTS)
+            except errors.TypingError as error:
+                if not self.types_have_changed:
+                    step = getattr(type(self._layout.block).step, "__code__", function.__code__)
+                    raise NotCompilableError(listing(self._expand(error, step))) from None
+            if not self.types_have_changed:
+                return compiled
+        raise NotCompilableError("the types of its attributes keep changing")
+
+    @property
+    def active(self) -> Attempt:
+        return self._attempts[-1]
+
+    def block_type(self, record: Record) -> BlockType:
         """Blocks that are laid out alike share a type, and so their compiled methods."""
-        key = _structure(record, self._names)
+        key = _structure(record, self.usage.names)
         if key not in self._block_types:
             self._block_types[key] = BlockType(self, record)
         return self._block_types[key]
@@ -128,9 +162,13 @@ class CompilationUnit:
             self._constants[id(value)] = value, constants.translate(self, value)
         return self._constants[id(value)][1]
 
-    def type_of(self, constant: Any) -> Any:
+    def plan_constant(self, value: Any) -> CallPlan:
+        constant = self.constant(value)
         kind = cpu_target.typing_context.resolve_value_type(constant)
-        return kind.copy(readonly=True) if isinstance(kind, types.Array) else kind
+        kind = kind.copy(readonly=True) if isinstance(kind, types.Array) else kind
+        return CallPlan(
+            kind, lambda lower, _: lower.context.get_constant_generic(lower.builder, kind, constant)
+        )
 
     def planner(self, function: Any) -> Planner:
         return lambda arguments, keywords: self._plan_call(function, arguments, keywords)
@@ -139,6 +177,8 @@ class CompilationUnit:
         def plan(arguments: list[Any], keywords: dict[str, Any]) -> CallPlan:
             ranks = tuple(getattr(kind, "ndim", 0) for kind in (*arguments, *keywords.values()))
             chosen = functions.SUBSTITUTES[function](ranks, set(keywords))
+            if narrow := next(filter(is_narrow, arguments), None):
+                raise refusal(f"compiled code has no {function.__name__} for {narrow}; convert it first")
             try:
                 return self._plan_call(chosen or functions.numba_version(function), arguments, keywords)
             except errors.TypingError:  # its message would speak of the substitute
@@ -160,13 +200,18 @@ class CompilationUnit:
         for name, parameter in signature.parameters.items():
             if parameter.kind is parameter.VAR_KEYWORD:
                 raise refusal(f"compiled code cannot call {function.__name__}, which takes **{name}")
-            default = () if parameter.kind is parameter.VAR_POSITIONAL else [self.constant(parameter.default)]
-            sources.append(bound.get(name, default))
+            if name in bound:
+                sources.append(bound[name])
+                continue
+            default = (
+                () if parameter.kind is parameter.VAR_POSITIONAL else [self.plan_constant(parameter.default)]
+            )
+            sources.append(default)
 
         def type_of(source: Any) -> Any:
             if isinstance(source, tuple):
                 return types.BaseTuple.from_types([type_of(position) for position in source])
-            return self.type_of(source[0]) if isinstance(source, list) else types.unliteral(given[source])
+            return source[0].result if isinstance(source, list) else types.unliteral(given[source])
 
         compiled = self.compile(function, tuple(map(type_of, sources)))
 
@@ -177,7 +222,7 @@ class CompilationUnit:
                 if isinstance(source, tuple):
                     return context.make_tuple(builder, type_of(source), [value_of(each) for each in source])
                 if isinstance(source, list):
-                    return context.get_constant_generic(builder, type_of(source), source[0])
+                    return source[0].emit(lower, [])
                 return context.cast(builder, values[source], given[source], type_of(source))
 
             return context.call_internal(
@@ -188,67 +233,91 @@ class CompilationUnit:
 
     def compile(self, function: Any, arguments: tuple[Any, ...]) -> Any:
         if (function, arguments) not in self._compiled:
-            if function in self._active:
+            if any(attempt.function is function for attempt in self._attempts):
                 raise refusal(f"{function.__name__} calls itself")
-            self._active.append(function)
+            self._compiled[function, arguments] = self._compile_or_explain(function, arguments)
+        if isinstance(compiled := self._compiled[function, arguments], str):
+            raise refusal(compiled)
+        return compiled
+
+    def precompiled(self, function: FunctionType, arguments: tuple[Any, ...]) -> Any:
+        """Declare one of our own functions, which returns None. All blocks share its optimised LLVM code."""
+        name = f"fmuloop_{function.__name__}"
+
+        def write(draft: Path) -> None:
+            unit = CompilationUnit(self._layout, None)
+            token = unit_in_progress.set(unit)
             try:
-                self._compiled[function, arguments] = self._run_numba(function, arguments)
+                compiled = unit.compile(function, arguments)
             finally:
-                self._active.pop()
-        return self._compiled[function, arguments]
+                unit_in_progress.reset(token)
+            draft.write_text(isolated(compiled, name), encoding="utf-8")
+
+        path = cached("native", f"{digest(name, compiler_key(), toolchain_key())}.ll", write)
+        self._library.add_llvm_module(llvm.parse_assembly(path.read_text(encoding="utf-8")))
+        return funcdesc.ExternalFunctionDescriptor(name, types.none, arguments)
+
+    def _compile_or_explain(self, function: FunctionType, arguments: tuple[Any, ...]) -> Any:
+        code, is_users = function.__code__, not is_ours(function.__code__.co_filename)
+        owner = getattr(arguments[0], "python_class", None) if arguments else None
+        patched, obstacles = bytecode.patched_for_numba(function, owner)
+        is_step = function is type(self._layout.block).step
+        for is_thorough in (False, True):
+            self._attempts.append(Attempt(function, is_step, is_users, is_thorough))
+            try:
+                compiled, found = self._run_numba(patched, arguments), []
+            except TypingErrors as failure:
+                found = failure.found
+            finally:
+                self._attempts.pop()
+            if not is_users or all(_CALLEE_FAILED.search(str(error)) for error in found):
+                break
+        if not (found or obstacles):
+            return compiled
+        lines = {(each.file, each.line) for each in obstacles}
+        obstacles += [each for error in found for each in self._expand(error, code) if each[:2] not in lines]
+        callers = [attempt.function.__code__.co_filename for attempt in self._attempts if attempt.is_users]
+        is_hidden = not is_users or (is_installed(code.co_filename) and not all(map(is_installed, callers)))
+        if is_hidden and obstacles and all(each.file == code.co_filename for each in obstacles):
+            return obstacles[0].reason  # the line to show is a caller's
+        self._obstacles.append(obstacles)
+        return f"see failure {len(self._obstacles) - 1}"
+
+    def _expand(self, error: Exception, code: Any) -> list[Obstacle]:
+        if callee := _CALLEE_FAILED.search(str(error)):
+            return self._obstacles[int(callee[1])]
+        if UNTYPED.name in str(error) or "<undecided>" in str(error):  # it follows from another obstacle
+            return []
+        return [Obstacle(code.co_filename, line_of(error, code), reason_of(error))]
 
     def _run_numba(self, function: FunctionType, arguments: tuple[Any, ...]) -> Any:
         flags = compiler.Flags()
         flags.nrt = flags.boundscheck = flags.forceinline = True
         flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
         contexts = cpu_target.typing_context, cpu_target.target_context
-        code = function.__code__
         try:
-            patched_for_numba = bytecode.patched_for_numba(
-                function, getattr(arguments[0], "block_class", None) if arguments else None
-            )
             return compiler.compile_extra(
-                *contexts, patched_for_numba, arguments, None, flags, {}, self._library, _Pipeline
+                *contexts, function, arguments, None, flags, {}, self._library, _Pipeline
             )
-        except _PASSED_ON:
+        except TypesOnly as typed:
+            return SimpleNamespace(signature=typing.signature(typed.result, *arguments))
+        except (*_PASSED_ON, TypingErrors):
             raise
         except _REFUSALS as error:
-            files = [active.__code__.co_filename for active in self._active]
-            if is_ours(files[-1]) or (is_installed(files[-1]) and not all(map(is_installed, files))):
-                raise refusal(_reason(error)) from error  # the line to show is a caller's
-            place = quote(code.co_filename, _line(error, code))
-            raise NotCompilableError(f"{_reason(error)}, at {place}") from error
+            raise TypingErrors([error]) from None
         except Exception as error:  # converted here, because Numba could turn it into a typing error
             raise CompilerFaultError(error) from error
 
 
 def _structure(form: Form, names: Collection[str]) -> Any:
-    if isinstance(form, BlockRecord):
+    if isinstance(form, Record):
         # A constant that only `setup` uses must not set two blocks of a list apart.
         slots = (
             s for s in form.slots if not (isinstance(s.form, Constant) and s.name and s.name not in names)
         )
         return form.kind, tuple((slot.name, slot.declared, _structure(slot.form, names)) for slot in slots)
+    if isinstance(form, Link):
+        return Link, _structure(form.target, names)
     if isinstance(form, Constant):
         return ascii(form.value) if type(form.value) in LITERALS else id(form.value)
     return type(form), form
-
-
-def _line(error: Exception, code: Any) -> int:
-    loc = getattr(error, "loc", None)
-    if loc and loc.filename == code.co_filename:
-        return int(loc.line)
-    file = re.escape(Path(code.co_filename).name)
-    mention = re.search(rf'{file}(?:", line | \()(\d+)', str(error))
-    return int(mention[1] if mention else code.co_firstlineno)
-
-
-def _reason(error: Exception) -> str:
-    """The most useful line of Numba's long message."""
-    text = re.sub(r"\x1b\[\d+m|#\d+| Raised from .*", "", str(error))
-    if ours := re.search(f"{OPEN}(.*?){CLOSE}", text):
-        return ours[1]
-    if call := re.search(r">>> (.*)", text):
-        return f"Numba has no {call[1][:_MAX_REASON_LENGTH]}"
-    lines = (line.strip() for line in text.splitlines() if not line.startswith("Failed in "))
-    return next(filter(None, lines), type(error).__name__)[:_MAX_REASON_LENGTH].rstrip(".")

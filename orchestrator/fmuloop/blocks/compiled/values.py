@@ -1,6 +1,9 @@
 """Numba types for what Numba has none, or a slow one: plain functions, choices, and values it cannot use."""
 
+import contextvars
 import enum
+import functools
+import inspect
 import itertools
 import operator
 from collections.abc import Callable
@@ -21,6 +24,12 @@ from fmuloop.blocks.fields import choice_codes
 OPEN, CLOSE = "«", "»"
 """These mark our own words within Numba's error messages."""
 
+WORD_TYPE = ir.IntType(64)
+
+unit_in_progress: contextvars.ContextVar[Any] = contextvars.ContextVar("unit")
+current_unit = unit_in_progress.get
+"""The `CompilationUnit`, for the passes and types that Numba calls."""
+
 _serial_numbers = itertools.count()
 
 
@@ -31,9 +40,21 @@ def refusal(reason: str, loc: Any = None) -> Exception:
 
 
 def fail_if(lower: Any, condition: Any) -> None:
-    """Emit a check. Which exception it raises does not matter, as the replay in Python finds the real one."""
+    """Emit a check. Which exception it raises does not matter, as the interpreter finds the real one."""
     with cgutils.if_unlikely(lower.builder, condition):
         lower.context.call_conv.return_user_exc(lower.builder, RuntimeError)
+
+
+def pointer(builder: Any, base: Any, offset: Any, target: Any) -> Any:
+    offset = WORD_TYPE(offset) if isinstance(offset, int) else offset
+    return builder.bitcast(builder.gep(base, [offset], inbounds=True), target.as_pointer())
+
+
+def load_word(builder: Any, base: Any, offset: int, *, invariant: bool = False) -> Any:
+    word = builder.load(pointer(builder, base, offset, WORD_TYPE))
+    if invariant:
+        word.set_metadata("invariant.load", builder.module.add_metadata([]))
+    return word
 
 
 def unique(name: str) -> str:
@@ -54,19 +75,29 @@ class CallPlan(NamedTuple):
 
     result: Any
     emit: Callable[[Any, list[Any]], Any]
-    """Takes the lowering and the arguments' values: the receiver if any, the positional, the named."""
+    """Takes the lowering and the arguments' values: the receiver if any, the positional, the named.
+    It returns a new reference."""
+
+
+Planner = Callable[[list[Any], dict[str, Any]], CallPlan]
+
+
+def unchanged(kind: Any, position: int = 0) -> CallPlan:
+    return CallPlan(kind, lambda lower, values: lower.shared(kind, values[position]))
 
 
 class Operation(types.Callable, types.Opaque):  # type: ignore[misc]
     """Something to call. `plan` takes the positional and the named arguments' types."""
 
-    def __init__(
-        self, name: str, plan: Callable[[list[Any], dict[str, Any]], CallPlan], receiver: Any = None
-    ) -> None:
+    def __init__(self, name: str, plan: Planner, receiver: Any = None, *, is_function: bool = False) -> None:
         super().__init__(unique(name))
         self._plan, self.receiver = plan, receiver
+        self.is_function = is_function
+        """Whether it calls a function written in Python."""
 
     def plan(self, arguments: Any, keywords: Any) -> CallPlan:
+        if not self.is_function and any(UNTYPED.name in str(kind) for kind in arguments):
+            raise refusal(UNTYPED.name)
         return self._plan([self.receiver, *arguments] if self.receiver else list(arguments), dict(keywords))
 
     def get_call_type(self, context: Any, arguments: Any, keywords: Any) -> Any:
@@ -77,6 +108,21 @@ class Operation(types.Callable, types.Opaque):  # type: ignore[misc]
 
     def get_impl_key(self, signature: Any) -> Any:
         raise refusal("compiled code cannot pass a function to this one")
+
+
+def by_type(choose: Callable[..., Any]) -> Any:
+    """A function for compiled code. `choose` takes the arguments' types, and picks what to compile."""
+
+    def plan(arguments: list[Any], keywords: dict[str, Any]) -> CallPlan:
+        try:
+            inspect.signature(choose).bind(*arguments, **keywords)
+        except TypeError as error:
+            raise refusal(f"compiled code cannot make this call: {error}") from None
+        chosen: CallPlan = current_unit().planner(choose_once(*arguments, **keywords))(arguments, keywords)
+        return chosen
+
+    choose_once = functools.cache(choose)  # or a new lambda would be compiled each time
+    return TypedConstant(Operation(choose.__name__, plan))
 
 
 def c_function(name: str, count: int) -> Operation:
@@ -109,6 +155,10 @@ class Unusable(types.Opaque):  # type: ignore[misc]
         super().__init__(unique(f"{OPEN}{reason}{CLOSE}"))
 
 
+UNTYPED = Unusable("untyped")
+"""Stands for a value that an obstacle has left without a type, so that the search for others can go on."""
+
+
 class Symbol(types.Type):  # type: ignore[misc]
     """A string or an enumeration's member, held as an integer. All it can do is be compared."""
 
@@ -127,7 +177,10 @@ def symbol(value: str | enum.Enum) -> TypedConstant:
     return TypedConstant(Symbol(type(value)), choice_codes(tuple(type(value)))[value])
 
 
-register_model(Operation)(models.OpaqueModel)
+# A method's value is that of its object.
+register_model(Operation)(
+    lambda manager, kind: manager[kind.receiver] if kind.receiver else models.OpaqueModel(manager, kind)
+)
 register_model(Unusable)(models.OpaqueModel)
 register_model(Symbol)(lambda manager, kind: models.PrimitiveModel(manager, kind, ir.IntType(64)))
 typeof_impl.register(TypedConstant)(lambda value, context: value.type)

@@ -8,6 +8,7 @@ import numpy as np
 
 from fmuloop._support.errors import InputError, located
 from fmuloop.blocks.api import Block
+from fmuloop.blocks.instances import class_with_values
 from fmuloop.blocks.loading import load_block_class
 from fmuloop.blocks.program import BlockProgram, Engine
 from fmuloop.description.base import flatten
@@ -63,17 +64,17 @@ def make_controller(
     if table.fmu:
         return _fmu_controller(name, table, table.fmu, directory, sample_time, default_sample_time)
     with located(f"{where}.block"):
-        block_class = (
-            load_block_class(table.block, directory) if isinstance(table.block, str) else table.block
-        )
-        if not (isinstance(block_class, type) and issubclass(block_class, Block)):
+        block = load_block_class(table.block, directory) if isinstance(table.block, str) else table.block
+        if isinstance(block, Block):
+            sample_time = sample_time or vars(block).get("sample_time")
+            block = class_with_values(block)
+        if not (isinstance(block, type) and issubclass(block, Block)):
             raise InputError(
-                f'expected "file.py:Class" or a subclass of Block, with its values in parameters, but got '
-                f"{table.block!r}."
+                f'expected "file.py:Class", a subclass of Block or an instance of one, but got {block!r}.'
             )
     try:
         component = BlockComponent(
-            name, "controller", block_class, table.parameters, sample_time or default_sample_time, engine
+            name, "controller", block, table.parameters, sample_time or default_sample_time, engine
         )
     except InputError as error:
         names_parameter = (
