@@ -31,7 +31,7 @@ enum { NONE, DISCARDS, ONLY_MILLISECONDS, HANGS, TERMINATES, STARTS_AT_INPUT, ST
 
 typedef struct {
     long double values[REFERENCES][LONGEST_ARRAY]; /* wide enough for every type */
-    int uses_event_mode, is_initialising, has_terminated;
+    int uses_event_mode, is_initialising, has_terminated, is_continuous;
     void *environment, *logger;
 } Probe;
 
@@ -78,6 +78,14 @@ static long double value_of(Probe *probe, unsigned reference, int i) {
 
 static int size_of(Probe *probe, unsigned reference) { return reference >= GAINS && reference <= B ? V(SIZE) : 1; }
 
+static int is_forbidden_jump(Probe *probe, unsigned reference, double value) {
+#ifdef REFUSES_JUMPS
+    return reference == U && probe->is_continuous && fabsl(value - V(U)) > 0.5;
+#else
+    return 0;
+#endif
+}
+
 #define ACCESSORS(Type)                                                                                          \
     STATUS FMI(Get##Type)(Handle handle, const FMI(ValueReference) vr[], size_t n, FMI(Type) out[] VALUE_COUNT) { \
         for (size_t k = 0; k < n; k++)                                                                           \
@@ -86,6 +94,7 @@ static int size_of(Probe *probe, unsigned reference) { return reference >= GAINS
     }                                                                                                            \
     STATUS FMI(Set##Type)(Handle handle, const FMI(ValueReference) vr[], size_t n, const FMI(Type) in[] VALUE_COUNT) { \
         PROBE;                                                                                                   \
+        if (is_forbidden_jump(probe, vr[0], *in)) return 3;                                                      \
         for (size_t k = 0; k < n; k++)                                                                           \
             for (int i = 0; i < size_of(probe, vr[k]); i++) probe->values[vr[k]][i] = *in++;                     \
         return 0;                                                                                                \
@@ -134,8 +143,8 @@ STATUS FMI(ExitInitializationMode)(Handle handle) {
 STATUS FMI(Terminate)(Handle handle) { return 0; }
 STATUS FMI(SetDebugLogging)(Handle handle, FMI(Boolean) on, size_t n, const FMI(String) categories[]) { return 0; }
 void FMI(FreeInstance)(Handle handle) { misbehave(handle, CRASHES_AT_END, HANGS_AT_END); free(handle); }
-STATUS FMI(EnterEventMode)(Handle handle) { return 0; }
-STATUS FMI(EnterContinuousTimeMode)(Handle handle) { return 0; }
+STATUS FMI(EnterEventMode)(Handle handle) { PROBE; probe->is_continuous = 0; return 0; }
+STATUS FMI(EnterContinuousTimeMode)(Handle handle) { PROBE; probe->is_continuous = 1; return 0; }
 STATUS FMI(SetTime)(Handle handle, double time) { PROBE; V(TIME) = time; return 0; }
 STATUS FMI(SetContinuousStates)(Handle handle, const double x[], size_t n) { PROBE; V(X) = *x; return 0; }
 STATUS FMI(GetContinuousStates)(Handle handle, double x[], size_t n) { PROBE; *x = V(X); return 0; }
@@ -199,7 +208,7 @@ STATUS fmi3EnterInitializationMode(Handle handle, bool has_tolerance, double tol
 
 STATUS fmi3EnterConfigurationMode(Handle handle) { return 0; }
 STATUS fmi3ExitConfigurationMode(Handle handle) { return 0; }
-STATUS fmi3EnterStepMode(Handle handle) { return 0; }
+STATUS fmi3EnterStepMode(Handle handle) { PROBE; probe->is_continuous = 1; return 0; }
 STATUS fmi3GetContinuousStateDerivatives(Handle handle, double slope[], size_t n) { return derivatives(handle, slope); }
 
 STATUS fmi3UpdateDiscreteStates(Handle handle, bool *again, bool *terminate, bool *nominals, bool *states,
@@ -217,6 +226,10 @@ STATUS fmi3DoStep(Handle handle, double time, double length, bool no_rollback, b
     PROBE;
     const bool stalls = time >= 0.005 && V(QUIRK) == STALLS;
     *early = stalls || (probe->uses_event_mode && next_tick(probe) < time + length - 1e-12);
+#ifdef ONLY_ANNOUNCES
+    *early = *event = *terminate = false;
+    return advance(probe, time, length);
+#endif
     const int status = advance(probe, time, stalls ? 0 : *early ? next_tick(probe) - time : length);
     if (!probe->uses_event_mode) handle_events(probe);
     *event = V(TIME) >= next_tick(probe) - 1e-12 || V(X) > V(CEILING);

@@ -256,3 +256,48 @@ def test_a_connection_converts_by_the_fmus_own_definitions(tmp_path, source, tar
 def test_a_connection_that_cannot_be_converted_is_refused(tmp_path, source):
     with pytest.raises(InputError, match=r"connections\.b\.u.*Knoten"):
         received(tmp_path, source, ("V", ""))
+
+
+def test_a_time_event_that_is_only_announced_is_handled(tmp_path):
+    fmu = write_probe(tmp_path / "p.fmu", 3, interfaces=["CoSimulation"], flags=["-DONLY_ANNOUNCES"])
+    plants = {"p": {"fmu": fmu, "parameters": {"period": 0.03}}}
+    signals = Experiment(stop_time=0.3, sample_time=0.1, plants=plants).run().signals
+    assert signals["p.ticks"].tolist() == [0, 3, 6, 10]
+
+
+@pytest.mark.parametrize(
+    ("version", "interface"), [(2, "model_exchange"), (3, "model_exchange"), (3, "co_simulation")]
+)
+def test_a_continuous_input_jumps_only_in_event_mode(tmp_path, version, interface):
+    fmu = write_probe(tmp_path / "p.fmu", version, flags=["-DREFUSES_JUMPS"])
+    with Experiment(
+        stop_time=1,
+        sample_time=0.1,
+        plants={name: {"fmu": fmu, "interface": interface} for name in "pq"},
+        signals={"u": {"steps": [[0.2, 1], [0.45, 3]]}},
+        connections={"p.u": "u"},
+    ).start() as run:
+        run.advance(0.5)
+        run.write("q.u", 2.0)
+        run.advance()
+        assert run.read("p.x") == pytest.approx(3 - math.exp(-0.8) - 2 * math.exp(-0.55), abs=1e-6)
+        assert run.read("q.x") == pytest.approx(2 - 2 * math.exp(-0.5), abs=1e-6)
+
+
+@pytest.mark.parametrize("names", ["ab", "ba"])
+def test_a_tunable_parameter_gets_another_plants_output_at_once(tmp_path, names):
+    fmu = write_probe(tmp_path / "p.fmu", 3, feedthrough=True)
+    tables = {"a": {"fmu": fmu, "parameters": {"direct": 1}}, "b": {"fmu": fmu, "parameters": {"u": 1}}}
+    signals = (
+        Experiment(
+            stop_time=0.3,
+            sample_time=0.1,
+            plants={name: tables[name] for name in names},
+            signals={"u": {"steps": [[0, 1], [0.2, 4]]}},
+            connections={"a.u": "u", "b.tau": "a.y"},
+            record=["a.y", "b.der(x)", "b.x"],
+        )
+        .run()
+        .signals
+    )
+    assert signals["b.der(x)"].to_numpy() == pytest.approx((1 - signals["b.x"]) / signals["a.y"])

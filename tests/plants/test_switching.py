@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from plants.open_loop import LEVELS, PERIOD, experiment, fixed_duties, run, sine_duties, worst_error
 from scipy.special import jv
 
+from fmuloop import Block, Experiment, Output, State
 from fmuloop.toolchain.library import library_fmu
 
 # With no flux, the DC machine is a resistor and an inductor: 5 Ω and 1 ms.
@@ -137,3 +138,31 @@ def test_another_tool_drives_the_detailed_fmu_as_the_manual_says(tmp_path):
     fmu.freeInstance()
     ours = run("dc_machine", "detailed", 100 * PERIOD, {"duty": 0.8})
     assert theirs == pytest.approx(list(ours[["current", "speed"]].iloc[-1]), rel=1e-3)
+
+
+class SwitchStates(Block):
+    """One of 40 kHz, which turns the bridge on for one sample in five."""
+
+    state: Output
+    count: State[int]
+
+    def step(self, t, dt):
+        self.state = 1.0 if self.count % 5 == 0 else 0.0
+        self.count += 1
+
+
+def test_switch_states_from_a_fast_controller_act_as_they_were_set():
+    def current(fidelity):
+        return (
+            Experiment(
+                stop_time=2e-3,
+                sample_time=25e-6,
+                plants={"motor": {"model": "dc_machine", "fidelity": fidelity}},
+                controllers={"c": {"block": SwitchStates}},
+                connections={"motor.duty": "c.state"},
+            )
+            .run()
+            .signals["motor.current"]
+        )
+
+    np.testing.assert_allclose(current("switched"), current("averaged"), atol=1e-6)

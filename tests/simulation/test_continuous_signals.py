@@ -28,7 +28,7 @@ def test_a_sine_acts_within_the_step_even_if_every_sample_meets_a_zero(interface
     area = areas({"sine": {"amplitude": 1, "frequency": frequency, "start": 0.03, "stop": 0.87}}, interface)
     speed = 2 * math.pi * frequency
     expected = (1 - np.cos(speed * (np.clip(area.index, 0.03, 0.87) - 0.03))) / speed
-    np.testing.assert_allclose(area, expected, atol=(1e-5 if interface == "model_exchange" else 3e-3) / speed)
+    np.testing.assert_allclose(area, expected, atol=(1e-5 if interface == "model_exchange" else 1e-3) / speed)
 
 
 def test_a_chirp_acts_within_the_step():
@@ -56,7 +56,7 @@ def test_edges_act_at_their_own_time(points, shape):
 def test_a_file_acts_between_samples(tmp_path, interface, interpolation, expected):
     (tmp_path / "u.csv").write_text("time [s],u\n0,0\n0.42,0\n0.43,100\n0.45,0\n")
     signal = {"file": tmp_path / "u.csv", "column": "u", "interpolation": interpolation}
-    assert areas(signal, interface).iloc[-1] == pytest.approx(expected, rel=1e-3)
+    assert areas(signal, interface).iloc[-1] == pytest.approx(expected, rel=1e-4)
 
 
 def test_noise_changes_at_its_own_sample_time():

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from fmi.probe import write_probe
-from rigs import mixer
+from rigs import mixer, plant
 from scipy.linalg import expm
 
 from fmuloop import Experiment, RunFailedError
@@ -34,6 +34,26 @@ def test_a_loop_that_would_explode_at_the_sample_time_is_followed(tmp_path, vers
     fmu = write_probe(tmp_path / "probe.fmu", version)
     plants = {"fmu": fmu, "interface": "co_simulation"}, {"fmu": fmu, "interface": other}
     assert error_of(oscillator(*plants, gain=400, sample_time=0.05).run().signals, 400) < 1e-4
+
+
+def test_openmodelicas_own_solver_follows_an_rlc_circuit_in_two_parts():
+    options = {"interface": "co_simulation"}
+    coil = plant("Part", options=options, **{"A[1,1]": -200.0, "B[1,1]": -1e3, "B[1,2]": 1e3})
+    capacitor = plant("Part", options=options, **{"B[1,1]": 1e4})
+    voltage = (
+        Experiment(
+            stop_time=4e-3,
+            sample_time=1e-4,
+            plants={"l": coil, "c": capacitor},
+            signals={"supply": {"steps": [[1e-3, 1]]}},
+            connections={"l.u[1]": "c.x[1]", "l.u[2]": "supply", "c.u[1]": "l.x[1]"},
+        )
+        .run()
+        .signals["c.x[1]"]
+    )
+    matrix = np.array([[-200, -1e3], [1e4, 0]])
+    expected = [1 - expm(matrix * max(time - 1e-3, 0))[1, 1] for time in voltage.index]
+    np.testing.assert_allclose(voltage, expected, atol=1e-3)
 
 
 def test_a_controllers_step_after_a_long_rest_is_followed(tmp_path):

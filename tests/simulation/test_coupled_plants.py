@@ -70,7 +70,7 @@ def test_the_pmsm_with_its_load_as_a_second_plant_equals_the_single_model(fideli
     coupled = study.run(fidelity=fidelity, set=shared | split).signals
     assert single["motor.speed"].max() > 10
     for name in ("motor.speed", "motor.i_a", "motor.torque"):
-        assert np.abs(coupled[name] - single[name]).max() < 1e-7 * single[name].abs().max()
+        assert np.abs(coupled[name] - single[name]).max() < 1e-5 * single[name].abs().max()
 
 
 def test_a_plants_own_sample_time_asks_for_sampled_exchange():

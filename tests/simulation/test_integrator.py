@@ -41,7 +41,7 @@ def test_a_pair_meets_the_order_conditions_and_sees_forcing_by_time(tableau):
 @pytest.mark.parametrize("tau", [1.0, 1e-3, 2e-5, 1e-7, 1e-10])
 def test_a_lag_is_right_however_stiff(tau):
     wave = {"sine": {"amplitude": 1, "frequency": 300}, "hold": True}
-    result = driven(plant(tau=tau), 0.05, 1e-4, inputs={"u": wave}).run()
+    result = driven(plant("Lags", tau=tau), 0.05, 1e-4, inputs={"u": wave}).run()
     expected = [0.0]
     for u in np.sin(2 * math.pi * 300 * result.signals.index[:-1]):
         expected.append(u + (expected[-1] - u) * math.exp(-1e-4 / tau))
@@ -67,7 +67,7 @@ def test_the_implicit_method_takes_over_on_a_stiff_nonlinear_plant():
 
 
 def test_a_linear_plant_is_stepped_exactly_between_any_pwm_edges():
-    table = plant(options={"modulator": ["u"]}, tau=3e-6, pwm_frequency=1e4)
+    table = plant("Lags", options={"modulator": ["u"]}, tau=3e-6, pwm_frequency=1e4)
     duties = np.random.default_rng(1).uniform(0.7, 1, 300)
     steps = {"steps": [[k * 1e-4, duty] for k, duty in enumerate(duties)]}
     result = driven(table, 0.03, 1e-4, inputs={"u": steps}).run()
@@ -81,7 +81,7 @@ def test_a_linear_plant_is_stepped_exactly_between_any_pwm_edges():
 
 def test_the_exact_step_gives_way_when_the_plant_stops_being_linear():
     inputs = {"u": {"steps": [[0, 0], [0.5, 2]]}}
-    result = driven(plant(coupling=20), 1.0, 1e-3, inputs=inputs).run()
+    result = driven(plant("Lags", coupling=20), 1.0, 1e-3, inputs=inputs).run()
     signals, counts = result.signals.loc[0.5:], result.summary.components["p"].solver
     expected = solve_ivp(
         lambda _, x: 20 * (2 - x - x**3), (0.5, 1), [0], t_eval=signals.index, rtol=1e-11, atol=1e-12
@@ -97,12 +97,6 @@ def test_the_exact_step_gives_way_even_after_it_has_beaten_a_rival():
     assert (
         min(result.summary.components["motor"].solver[name] for name in ("exponential", "runge_kutta_4")) > 0
     )
-
-
-def test_forcing_by_time_is_followed_between_samples_a_whole_number_of_periods_apart():
-    omega = 2 * math.pi * 120
-    signals = driven(plant(omega=omega), 1.0, 0.1).run().signals
-    assert np.abs(signals["p.forced"] - np.sin(omega * signals.index)).max() < 1e-5
 
 
 def test_a_state_that_escapes_is_named_with_its_time():

@@ -62,8 +62,11 @@ def signal_source(kind: type, unit: str) -> type[Block]:
 
 
 class _Leg(Block):
+    start: object
+
     def setup(self) -> None:
-        _take_numbers(self, Leg(settles_at=-math.inf))
+        assert isinstance(self.start, Leg)
+        _take_numbers(self, self.start)
 
 
 class PwmLeg(Block):
@@ -77,6 +80,7 @@ class PwmLeg(Block):
     double_update: bool = field(False, description="Take a new duty in the middle of the period too")
     dead_steps: int = field(0, description="Steps for which both switches are off after an edge", min=0)
     is_ideal: bool = True
+    takes_states: bool = field(False, description="Duties of 0 and 1 act at once, until there is another")
     duty: Input = 0.5
     gate: Output = field(description="1, 0, or 0.5 while both switches are off")
     upper: Output
@@ -87,7 +91,7 @@ class PwmLeg(Block):
         # The modulator's time is counted in steps.
         self.frequency, self.dead_time = 1 / self.steps, float(self.dead_steps)
         self.origin, self.next_update, self.half_periods = 0.0, 0.0, 0
-        self.legs = [_Leg()]
+        self.legs = [_Leg(start=Leg(settles_at=-math.inf, idle_duty=0.5, takes_states=self.takes_states))]
 
     def step(self, t: float, dt: float) -> None:
         leg: Any = self.legs[0]

@@ -168,6 +168,7 @@ class _Package:
             "double_update": pwm.double_update,
             "dead_steps": round(pwm.dead_time / self.step),
             "is_ideal": _is_ideal(fmu),
+            "takes_states": all(leg.takes_states for leg in fmu.legs.values()),
         }
         first = None
         for duty, leg in fmu.legs.items():

@@ -26,6 +26,14 @@ class Quirks:
     """In co-simulation it adds up its steps, and must be given that sum as the current time."""
     may_hide_history: bool = False
     """It may hold a `delay`, whose accuracy depends on the step, if it asks to be told of each step."""
+    equations_file: str | None = None
+    """A glob for the file that lists its sorted equations."""
+    takes_jumps: bool = False
+    """A continuous input may jump outside event mode, so long as no indicator crosses zero."""
+    announces_time_once: bool = False
+    """The time of a clock's next tick is reported in one event iteration, and not in the later ones."""
+    has_lazy_indicators: bool = False
+    """Its indicators see only the values that the derivatives need, unless a getter is called first."""
     cannot_save_state: bool = False
     """Whatever it declares, setting a saved state corrupts it. A new instance repeats a run exactly."""
     handles_events_on_exit: bool = False
@@ -61,6 +69,10 @@ _BY_TOOL = {
         survives_errors=True,
         sums_its_time=True,
         may_hide_history=True,
+        equations_file="resources/*_info.json",
+        takes_jumps=True,
+        announces_time_once=True,
+        has_lazy_indicators=True,
         cannot_save_state=True,
         handles_events_on_exit=True,
         leaked_thread_key="mmc_thread_data_key",

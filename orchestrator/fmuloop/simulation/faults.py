@@ -65,6 +65,11 @@ def explain(monitor: Monitor, active: Component, assembly: Assembly, printed: li
     said = quote([*active.instance.messages, *printed])
     if monitor.fault == Fault.FMU_STATUS:
         return f"{title(active)} {STATUS_NAMES.get(monitor.fault_detail, 'failed')} {when}.{said}"
+    if monitor.fault == Fault.ACCUMULATING_EVENTS:
+        return (
+            f"The events of {title(active)} accumulate {when}: each came sooner than the last, until one was "
+            f"missed. Let the model come to rest once they are close, as a bouncing ball must.{said}"
+        )
     if monitor.fault == Fault.CHATTER:
         return (
             f"{title(active)} chatters {when}: its events follow each other without end. Add hysteresis to "

@@ -226,6 +226,9 @@ class Plan:
         for each in self.wiring.components.values():
             each.bind(connected.get(each, ()), wanted.get(each, ()))
         for target, source in self.wiring.sources.items():
+            plant = target.component
+            if isinstance(plant, FmuComponent) and (leg := plant.legs.get(target.port_name)):
+                leg.takes_states, leg.idle_duty = source.component.kind == "controller", leg.duty
             if source.component.kind == "sensor" and source.port_name == "measured":
                 # Until a delayed source acts, the sensor passes on the value that its input starts with.
                 source.component.stored("actual").value = target.component.stored(target.port_name).value

@@ -6,14 +6,23 @@ import numpy as np
 
 from fmuloop._support.errors import InputError
 from fmuloop.description.experiment import DEFAULT_TOLERANCE
-from fmuloop.simulation.master.layout import INNER_LEVEL, NEVER, Newton, PhiCache, Solver
+from fmuloop.simulation.master.layout import (
+    MAX_LEVELS,
+    NEVER,
+    EventSeries,
+    Newton,
+    PhiCache,
+    Solver,
+    StepLimits,
+)
 from fmuloop.simulation.master.tableaus import new_methods
 
 MAX_STATES = 5000
 MAX_STATES_STEPPED_EXACTLY = 500
 FIRST_STEP = 1e-3  # of the sample time: a long first step could pass over a whole oscillation unnoticed
-# A state's error is judged against its own peak so far, but never against less than this share of its
-# nominal value. A nominal of 1 is only the default and says nothing of the state's size.
+LEAST_SHARE_OF_PEAK, ROUNDING_ERROR = 1e-3, 1e-13
+# Until it proves smooth, a state's error is never judged against less than this share of its nominal
+# value. A nominal of 1 is only the default and says nothing of the state's size.
 DECLARED_NOMINAL_SHARE, DEFAULT_NOMINAL_SHARE = 1e-1, 1e-9
 LOOKS_PER_RUN = 10_000  # at the default tolerance
 
@@ -46,36 +55,56 @@ def make_solver(
     max_step: float,
     start: float,
     sample_time: float,
-    ignores_time: bool,
+    may_hide_features: bool,
+    is_library: bool,
 ) -> Solver:
     count = len(nominals)
     if count > MAX_STATES:
         raise InputError(
             f'that makes {count} states, and the limit is {MAX_STATES}. Set interface = "co_simulation".'
         )
-    # An exact step may span many oscillations, and so pass over a pair of zero crossings.
-    may_step_exactly = 0 < count <= MAX_STATES_STEPPED_EXACTLY and not indicators and max_step > sample_time
+    # An exact step may span many oscillations, and so pass over a kink or a pair of zero crossings.
+    may_step_exactly = (
+        0 < count <= MAX_STATES_STEPPED_EXACTLY and not may_hide_features and max_step > sample_time
+    )
     # On a large plant its set-up is worth a trial only once the run has proved long.
     methods = new_methods(count // 16 if may_step_exactly else NEVER)
     entries = count * count if may_step_exactly else 0
     phi = PhiCache(
         longest_step=sample_time,
-        ignores_time=ignores_time,
+        is_trusted=is_library,
         rows=np.empty(entries, np.int64),
         columns=np.empty(entries, np.int64),
         entries=np.empty(entries),
-        levels=np.empty(entries * (INNER_LEVEL + 1)),
+        levels=np.empty(entries * MAX_LEVELS),
         **dict(zip(("slope", "term", "following"), np.zeros((3, count)), strict=True)),
     )
+    floors = np.array([smallest_size(each) for each in nominals], float)
+    first_step = FIRST_STEP * min(sample_time, max_step)
     return Solver(
         tolerance=tolerance,
         max_step=max_step,
-        step=min(FIRST_STEP * sample_time if count else math.inf, max_step),
+        step=first_step if count else max_step,
         opening_step=math.inf,
-        event_step=math.inf,
+        may_hide_features=may_hide_features,
+        limits=StepLimits(
+            steps=np.zeros(indicators + 1),
+            last_changes=np.full(indicators + 1, start),
+            last_phases=np.zeros(indicators + 1),
+            shortest=first_step,
+            for_delays=math.inf,
+            kink_end=start,
+        ),
+        series=EventSeries(last_time=-math.inf, last_gap=math.inf, deadline=math.inf),
         **dict(zip(("states", "trial", "errors", "step_end"), np.zeros((4, count)), strict=True)),
         slopes=np.zeros(count * max(method.stages for method in methods)),
-        sizes=[smallest_size(each) for each in nominals],
+        sizes=floors.copy(),
+        floors=floors.copy(),
+        nominal_floors=floors,
+        speeds=np.zeros(count),
+        least_share=min(max(LEAST_SHARE_OF_PEAK, ROUNDING_ERROR / tolerance), 1.0),
+        smooth_steps=np.zeros(count, np.int64),
+        has_small_states=not is_library,
         indicators=np.zeros(indicators),
         trial_indicators=np.zeros(indicators),
         newton=make_newton(count),
@@ -87,5 +116,4 @@ def make_solver(
         window_start=start,
         forcing_step=math.inf,
         last_event_time=-math.inf,
-        last_event_gap=math.inf,
     )

@@ -20,18 +20,33 @@ MAX_EXCHANGES_PER_SAMPLE = 10**5
 
 def attach_solver(plan: Plan, members: Sequence[FmuComponent]) -> None:
     """One for all members, each of which gets its part of the states and the indicators."""
-    blind_step = longest_blind_step(plan.duration, plan.description.tolerance)
+    inner = plan.coupling.within(members) if members[0].is_integrated else {}
+    varying = [
+        *inner,
+        *(target for signal in plan.signals if signal.varies for target in signal.continuous_targets),
+    ]
+    may_hide_features = any(
+        fmu.may_hide_features(
+            *(
+                [each.port_name for each in ends if each.component is fmu]
+                for ends in (varying, inner.values())
+            )
+        )
+        for fmu in members
+    )
+    default_step = (
+        longest_blind_step(plan.duration, plan.description.tolerance) if may_hide_features else math.inf
+    )
     with located(" and ".join(f"{fmu.where}: {fmu.choice.label}" for fmu in members[:2])):
         solver = make_solver(
             [fmu.nominal(name) for fmu in members for name in fmu.state_names],
             sum(fmu.indicator_count for fmu in members),
             tolerance=plan.description.tolerance,
-            max_step=min(
-                fmu.max_step or (blind_step if fmu.needs_short_steps else math.inf) for fmu in members
-            ),
+            max_step=min(filter(None, (fmu.max_step for fmu in members)), default=default_step),
             start=plan.start,
             sample_time=members[0].sample_time or plan.sample_time,
-            ignores_time=all(fmu.choice.is_library for fmu in members),
+            may_hide_features=may_hide_features,
+            is_library=members[0].choice.is_library and not inner,
         )
     state = indicator = 0
     for fmu in members:

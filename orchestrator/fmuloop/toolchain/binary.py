@@ -47,7 +47,7 @@ COLD = ("-O2",)
 HOT_RUNTIME = frozenset({"memory_pool.c", "division.c", "ringbuffer.c", "model_help.c"})
 _RUNTIME_FOLDERS = ("external_solvers", "gc", "math-support", "meta", "simulation", "util")
 # The master frees the key, which the runtime leaks for each instance, and replaces the terminate handler.
-EXPORTS = "{ global: fmi2*; mmc_thread_data_key; omc_terminate; local: *; };"
+EXPORTS = "{ global: fmi2*; mmc_thread_data_key; omc_terminate; fmuloop_*; local: *; };"
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -162,6 +163,11 @@ def build_uncached(model: Model, target: Path, session: Session | None = None) -
         gcc = find_gcc(home)
         with progress_bar(f"Building {model.class_name}"):
             translation = translate(model, folder, compiled=gcc is None, session=session)
+            if translation.is_singular:
+                # Only that optimisation finds that a machine's currents sum to zero twice over.
+                model = replace(model, resolves_loops=True)
+                (folder := folder / "again").mkdir()
+                translation = translate(model, folder, compiled=gcc is None, session=session)
             with located(f"{model.source}: cannot build {model.class_name}"):
                 return finish(model, translation, target, home, gcc, session)
 

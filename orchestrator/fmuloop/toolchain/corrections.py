@@ -14,7 +14,7 @@ from fmuloop.toolchain.patching import (
     c_string,
     in_function,
 )
-from fmuloop.toolchain.record import CO_SIMULATION_STEP, CURRENT_VALUES, SOLVED_GUESS
+from fmuloop.toolchain.record import CO_SIMULATION_STEP, CURRENT_VALUES, DELAYED_VALUES, SOLVED_GUESS
 
 _CALL = "comp->fmuData->callback->%s(comp->fmuData, comp->threadData);"
 _MARK_AS_CURRENT = r"if \(comp->_need_update\)(\s*\{[^}]*comp->_need_update = )0;"
@@ -50,6 +50,16 @@ def _own_do_step(found: re.Match[str]) -> str:
     """Sources that are compiled without SUNDIALS, for Model Exchange, keep omc's."""
     ours = Path(__file__).with_name("do_step.c").read_text(encoding="utf-8")
     return f"#ifdef WITH_SUNDIALS\n{ours}#else\n{found[0]}\n#endif"
+
+
+def _show_delayed_values(fmu: UnpackedFmu) -> None:
+    """So that the master can choose its steps by how fast they change."""
+    count, values = fmu.size("nDelayExpressions"), DELAYED_VALUES
+    shown = f"""double {values}[1 + 2 * {count}] = {{{count}}};
+#define storeDelayedExpression(data, thread, n, value, delay, most) \\\\
+  storeDelayedExpression(data, thread, n, {values}[1 + 2 * n] = (value), {values}[2 + 2 * n] = (delay), most)
+\\g<0>"""
+    Replace("sources/{id}_07dly.c", r"(?m)^int \w+_function_storeDelayed\(", shown, 1)(fmu)
 
 
 def _hold_inputs(fmu: UnpackedFmu) -> None:
@@ -141,6 +151,35 @@ CORRECTIONS = (
             )
         ],
         applies=lambda fmu: fmu.size("nNonLinearSystems") > 0 and fmu.version != "1.25.5",  # an older solver
+    ),
+    # omc stores at every trial point whose values are read, and drops the history that a shorter step needs.
+    Patch(
+        "history of delays",
+        CHECKED_VERSIONS,
+        "The history of a delay() can be coarse, and a rejected step or a long history damages it.",
+        [
+            _show_delayed_values,
+            # When a full ring grows, the part that had wrapped round must follow the rest.
+            Replace(
+                "sources/util/ringbuffer.c",
+                r"(?s)void expandRingBuffer\(.*?out of memory\"\);",
+                r"\g<0>\n  memcpy((char *)rb->buffer + rb->bufferSize / 2 * rb->itemSize, rb->buffer, "
+                r"rb->firstElement * rb->itemSize);",
+                1,
+            ),
+            # An FMU never reports a delayed jump as an event, and would keep all history after it for ever.
+            Replace("sources/simulation/solver/delay.c", r"foundEvent = TRUE;", "", 1),
+            Replace(
+                FMI_LAYER, in_function("updateIfNeeded", re.escape(_CALL % "function_storeDelayed")), r"\1", 1
+            ),
+            Replace(
+                FMI_LAYER,
+                in_function("internalEventUpdate", r"(updateRelationsPre\()"),
+                rf"\1{_CALL % 'function_storeDelayed'}\n    \2",
+                1,
+            ),
+        ],
+        applies=lambda fmu: fmu.size("nDelayExpressions") > 0,
     ),
     Patch(
         "next clock tick",

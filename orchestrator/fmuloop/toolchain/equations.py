@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 _NAME = re.compile(r"[\w$][\w$.]*(?:\[[\w., ]*\][\w$.]*)*")
 _ASSIGNED = re.compile(r"(?m)^(.*):=")
 _CHECK = re.compile(r"\b(assert|terminate)\(")
+_ROUGH = re.compile(r"\b(time|if)\b|(?<![\w$.])(?!(sin|cos|der)\()[\w$.]+\(")
 _PLAIN_TAGS = ("assign", "system", "tornsystem")
 DERIVATIVE = "$DER."
 
@@ -22,6 +23,8 @@ class Equation(NamedTuple):
     """Every name in its text, those of functions too."""
     is_plain: bool
     """It only computes variables from other variables."""
+    is_smooth: bool
+    """It is plain, and has only arithmetic, sines and cosines: no `time`, condition or other function."""
     is_assertion: bool
     is_bound: bool
     """It is the assertion of a variable's min and max."""
@@ -74,6 +77,7 @@ def _joined(index: int, entries: list[Any]) -> Equation:
         defines=frozenset([*defined, *targets]),
         uses=frozenset([*listed, *_NAME.findall(str(texts))]),
         is_plain=whole["tag"] in _PLAIN_TAGS or only_assigns,
+        is_smooth=whole["tag"] in _PLAIN_TAGS and not _ROUGH.search(str(texts)),
         is_assertion=bool(statements) and all(text.startswith("assert(") for text in statements),
         is_bound=whole["section"] == "assertions",
     )

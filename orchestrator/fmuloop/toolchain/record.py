@@ -13,6 +13,8 @@ CURRENT_VALUES, SOLVED_GUESS, CO_SIMULATION_STEP = (
     "solved first guess",
     "co-simulation step",
 )
+DELAYED_VALUES = "fmuloop_delayed_values"
+"""An array in the binary: the number of delays, and then the value and the time that each stored last."""
 
 
 @dataclass(frozen=True)

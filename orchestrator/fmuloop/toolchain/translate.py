@@ -20,9 +20,10 @@ OPTIONS = (
     "--fmiFlags=s:cvode",
     # With the default filter, the runtime crashes while it reports a system that it cannot solve.
     "--fmiFilter=internal",
-    # This optimisation turns b = 0.8*y - 0.5*x; c = 0.8*(-y) - 0.5*x into b = c (omc 1.26.3).
-    "--preOptModules-=resolveLoops",
 )
+# This optimisation turns b = 0.8*y - 0.5*x; c = 0.8*(-y) - 0.5*x into b = c (omc 1.26.3).
+WITHOUT_RESOLVE_LOOPS = "--preOptModules-=resolveLoops"
+_SINGULAR = "might be structurally or numerically singular"
 
 _NOT_LOADED = re.compile(r"Failed to load package (\w+) \(([^,)]*)")
 _NO_STANDARD_LIBRARY = re.compile(r"Error: .*\bModelica\.[\w.]+.* not found in scope")
@@ -42,6 +43,7 @@ class Model:
     """A .mo file, or the folder of a top-level package."""
     class_name: str
     libraries: Sequence[ModelicaLibrary | Path]
+    resolves_loops: bool = False
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,8 @@ class Translation:
     """The file of each top-level class that omc loaded."""
     library_parents: list[str]
     """The classes in FmuLoop.Plants that the model is or extends, directly or not."""
+    is_singular: bool
+    """omc found a linear system with no unique solution, and went on."""
 
 
 def translate(model: Model, folder: Path, *, compiled: bool, session: Session | None) -> Translation:
@@ -75,9 +79,10 @@ def translate_wrapper(model: Model, name: str, text: str, folder: Path, session:
 
 
 def _set_up(model: Model) -> list[str]:
+    options = OPTIONS if model.resolves_loops else (*OPTIONS, WITHOUT_RESOLVE_LOOPS)
     return [
         done(f"setModelicaPath({quote(_search_path(model) + os.pathsep)} + getModelicaPath())"),
-        done(f"setCommandLineOptions({quote(' '.join(OPTIONS))})"),
+        done(f"setCommandLineOptions({quote(' '.join(options))})"),
         *(done(_load(item)) for item in (*model.libraries, model.source) if not _is_collection(item)),
     ]
 
@@ -116,11 +121,13 @@ def _translate(model: Model, folder: Path, compiled: bool, session: Session | No
     built, loaded, parents = replies[-3:]
     # The warnings about the model as a whole or about its own files; a library's are not the user's to fix.
     own = rf"^(?:{re.escape(model.source.as_posix())}.*: )?Warning: .*"
-    for warning in re.findall(own, built.messages, re.MULTILINE):
+    is_retried = _SINGULAR in built.messages and not model.resolves_loops
+    for warning in [] if is_retried else re.findall(own, built.messages, re.MULTILINE):
         logging.getLogger("fmuloop").warning("omc, on %s: %s", model.class_name, warning)
     if not (fmus := list(folder.glob("*.fmu"))):
         raise RunError(f"omc wrote no FMU for {model.class_name}:\n{built.messages}")
-    return Translation(fmus[0], [Path(file) for file in loaded.value.splitlines()], parents.value.split())
+    files = [Path(file) for file in loaded.value.splitlines()]
+    return Translation(fmus[0], files, parents.value.split(), _SINGULAR in built.messages)
 
 
 def _other_models(model: Model) -> str:

@@ -10,11 +10,13 @@ from fmuloop._support.errors import InputError, located, require_choice
 from fmuloop.description.units import convert
 from fmuloop.fmi.instance import FmuInstance
 from fmuloop.fmi.read_back import finish_initialisation
+from fmuloop.fmi.smoothness import is_smooth
 from fmuloop.fmi.variables import Variable
 from fmuloop.simulation.components.base import FLOAT, Component, Kind, Port, make_link
 from fmuloop.simulation.components.fmu_ports import resolve_parameters, start_values
 from fmuloop.simulation.components.fmu_structs import (
     Buffers,
+    delays_of,
     functions_of,
     indicator_count,
     required_address,
@@ -32,6 +34,7 @@ from fmuloop.simulation.master.layout import (
     Transfer,
 )
 from fmuloop.simulation.timebase import Timebase
+from fmuloop.toolchain.record import CURRENT_VALUES
 
 IDLE_DUTY = 0.5
 
@@ -168,14 +171,27 @@ class FmuComponent(Component):
         self._function_names: dict[Transfer, str] = {}
         self.state_names = state_names(instance, self.layout)
         self.indicator_count = indicator_count(instance, self.layout)
+        functions = functions_of(instance)
+        delays = delays_of(functions, timebase.start)
+        takes_jumps = self.model.quirks.takes_jumps and not delays  # a history needs both sides of a jump
         self.struct = Fmu(
             monitor=monitor,
             index=index,
-            functions=functions_of(instance),
+            functions=functions,
+            delays=delays,
             is_fmi3=self.model.is_fmi3,
             survives_errors=self.model.quirks.survives_errors,
             sums_its_time=self.model.quirks.sums_its_time,
+            takes_any_step=self.interface == "co_simulation"
+            and self.model.description.coSimulation.canHandleVariableCommunicationStepSize,
+            jumps_need_event=instance.has_event_mode and not takes_jumps,
+            announces_time_once=self.model.quirks.announces_time_once,
+            updates_on_get=self.model.quirks.has_lazy_indicators
+            and CURRENT_VALUES not in self.model.record.patches,
             replies=[0] * 4,
+            continuous_values=self._continuous.words,
+            continuous_values_sent=self._continuous.words.copy(),
+            event_time=-math.inf,
             period=timebase.ticks(self.sample_time) if self.sample_time else 0,
             continuous_inputs=self._transfers(self._continuous, "Set"),
             idle_inputs=self._transfers(self._held, "Set"),
@@ -216,11 +232,16 @@ class FmuComponent(Component):
     def has_input_events(self) -> bool:
         return bool(self.indicator_count or len(self._discrete.words))
 
-    @property
-    def needs_short_steps(self) -> bool:
-        """Whether it may do something that error control cannot see: a short event, or a delay."""
-        has_history = self.model.quirks.may_hide_history and self.struct.functions.completed_step
-        return bool(self.indicator_count or has_history)
+    def may_hide_features(self, varying_inputs: Collection[str], used_outputs: Collection[str]) -> bool:
+        """Whether it may do something between two evaluations that error control cannot see."""
+        if self.interface != "model_exchange" or self.choice.is_library:
+            return False
+        if self.indicator_count or (
+            self.model.quirks.may_hide_history and self.struct.functions.completed_step
+        ):
+            return True
+        has_dynamics = bool(self.state_names or used_outputs)
+        return has_dynamics and not is_smooth(self.model, frozenset(varying_inputs), frozenset(used_outputs))
 
     def _reacts_to(self, inputs: Collection[str]) -> bool:
         sources = (self.depends_on(name) for name in self.read_ports)
@@ -289,7 +310,8 @@ class FmuComponent(Component):
         if port in self.legs:
             return -math.inf, math.inf
         variable = self.layout.variables[port]
-        if (variable.causality, variable.variability) != ("input", "continuous") or port in self.gates:
+        is_continuous = (variable.causality, variable.variability) == ("input", "continuous")
+        if not is_continuous or port in self.gates or self.struct.jumps_need_event:
             return None
         self.struct.sends_idle_inputs = True
         self.struct.reacts_to_inputs |= self._reacts_to([port])
@@ -308,8 +330,9 @@ class FmuComponent(Component):
         number = values[self.layout.elements[variable].index(port)] = variable.checked(value)[0]
         if port in self.addresses:
             self.stored(port).value = number
-        is_smooth = variable.variability == "continuous" and not self.indicator_count
-        if self.instance.has_event_mode and not is_smooth and not self.struct.in_event_mode:
+        takes_jump = not (self.indicator_count or self.struct.jumps_need_event)
+        needs_no_event = variable.variability == "continuous" and takes_jump
+        if self.instance.has_event_mode and not needs_no_event and not self.struct.in_event_mode:
             self.instance.fmi.enterEventMode()
             self.struct.in_event_mode = self.struct.event_is_pending = True
         self.instance.set(variable, values)

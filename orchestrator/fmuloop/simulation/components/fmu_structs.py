@@ -1,15 +1,17 @@
 """Filling in the master's structures for one FMU."""
 
+import ctypes
 from collections.abc import Iterable
 
 import numpy as np
 
 from fmuloop._support.errors import InputError
-from fmuloop._support.native.structs import Ints
+from fmuloop._support.native.structs import WORD, Ints
 from fmuloop.fmi.instance import FmuInstance
 from fmuloop.fmi.variables import Variable
 from fmuloop.simulation.components.fmu_ports import PortLayout
-from fmuloop.simulation.master.layout import Functions, Transfer
+from fmuloop.simulation.master.layout import Delay, Functions, Transfer
+from fmuloop.toolchain.record import DELAYED_VALUES
 
 
 class Buffers:
@@ -82,10 +84,20 @@ def functions_of(instance: FmuInstance) -> Functions:
     functions.get_states = required_address(instance, "GetContinuousStates")
     functions.get_derivatives = required_address(instance, "GetDerivatives", "GetContinuousStateDerivatives")
     functions.get_indicators = required_address(instance, "GetEventIndicators")
+    if instance.model.quirks.has_lazy_indicators:
+        functions.set_reals = required_address(instance, "SetReal")
+        functions.get_reals = required_address(instance, "GetReal")
+    if hasattr(instance.fmi.dll, DELAYED_VALUES):
+        functions.delayed_values = ctypes.addressof(ctypes.c_double.in_dll(instance.fmi.dll, DELAYED_VALUES))
     declared = instance.model.description.modelExchange
     if declared is None or declared.needsCompletedIntegratorStep:
         functions.completed_step = required_address(instance, "CompletedIntegratorStep")
     return functions
+
+
+def delays_of(functions: Functions, start: float) -> list[Delay]:
+    count = functions.delayed_values and int(ctypes.c_double.from_address(functions.delayed_values).value)
+    return [Delay(offset=WORD * (1 + 2 * number), last_time=start, peak=1e-30) for number in range(count)]
 
 
 def state_names(instance: FmuInstance, layout: PortLayout) -> list[str]:

@@ -52,6 +52,11 @@ class SignalComponent(Component):
     def all_terms(self) -> list[Term]:
         return [*self.struct.held_terms, *self.struct.continuous_terms]
 
+    @property
+    def varies(self) -> bool:
+        """Between its edges."""
+        return any(term.shape in (Shape.LINEAR_TABLE, Shape.CHIRP) for term in self.struct.continuous_terms)
+
     def build(self, targets: Sequence[Terminal], directory: Path, span: Span) -> None:
         unit = next(filter(None, (each.port.unit for each in targets)), "")
         self.ports = {"": Port("signal", unit=unit)}

@@ -56,7 +56,7 @@ def do_step(fmu: Fmu, end: float, step: float) -> None:
         stalls = stalls + 1 if reached <= fmu.solver.time else 0
         fmu.solver.time, step = reached, end - reached
         if fmu.event_is_pending and not fmu.terminated:
-            handle_event(fmu)
+            handle_event(fmu, False)
         if fmu.terminated:
             halt(fmu.monitor, Fault.TERMINATED, 0, fmu.solver.time)
         if stalls == MAX_RETURNS_WITHOUT_PROGRESS:

@@ -12,6 +12,7 @@ from fmuloop._support.native.structs import Floats
 from fmuloop.simulation.master import fmi
 from fmuloop.simulation.master.algebraic_loops import solve_loop
 from fmuloop.simulation.master.cells import copy_values, halt, propagate
+from fmuloop.simulation.master.delays import follow_delays
 from fmuloop.simulation.master.exchange import settle_plants
 from fmuloop.simulation.master.fmi import ERROR, WARNING, check, enter, exchange, is_accepted
 from fmuloop.simulation.master.forcing import apply_forcings
@@ -110,6 +111,7 @@ def update_slope(system: Subsystem) -> None:
     """The derivatives at the accepted point, after inputs have changed or an event."""
     solver, fmu = system.solver, system.first
     solver.evaluations += 1
+    solver.slope_is_current = True
     if system.is_coupled:
         _require(system, _evaluate_members(system, solver.time, solver.states, solver.slopes, False))
     else:
@@ -152,10 +154,13 @@ def _notify(fmu: Fmu) -> None:
     fmu.event_is_pending |= fmu.replies[0] != 0
     if fmu.replies[1]:
         fmi.note_termination(fmu)
+    if len(fmu.delays):
+        follow_delays(fmu)
 
 
 @inlined
 def complete_step(system: Subsystem, outputs_were_read: bool) -> None:
+    system.solver.limits.for_delays = math.inf
     for fmu in system.fmus:
         fmu.outputs_are_current = outputs_were_read
         if fmu.functions.completed_step:
@@ -174,8 +179,8 @@ def next_event_time(system: Subsystem) -> float:
 def mark_time_events(system: Subsystem, latest: float) -> None:
     for fmu in system.fmus:
         if fmu.next_event_time <= latest:
-            time = max(system.solver.time, fmu.next_event_time)
-            check(fmu, call(fmu.functions.set_time, fmu.instance, time))
+            fmu.event_time = max(system.solver.time, fmu.next_event_time)
+            check(fmu, call(fmu.functions.set_time, fmu.instance, fmu.event_time))
             fmu.event_is_pending = True
 
 
@@ -191,7 +196,7 @@ def event_is_pending(system: Subsystem) -> bool:
 def handle_events(system: Subsystem) -> None:
     """Those that are pending, and all that they cause in other members."""
     if not system.is_coupled:
-        fmi.handle_event(system.first)
+        fmi.handle_event(system.first, False)
         return
     cause = system.first
     for fmu in system.fmus:

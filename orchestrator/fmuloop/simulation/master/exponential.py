@@ -2,25 +2,26 @@
 
 With f the slope at the start and A the Jacobian, the states change by Φ(h) f, where Φ(h) is the integral
 of exp(A s) from 0 to h. Φ is kept for the longest step, its half, its quarter and so on; a step is made of
-those, and a Taylor series covers what is left. The last place holds Φ for the longest step's inner point,
-which would otherwise take half of all the others, every time.
-"""
+those, and a Taylor series covers what is left.
 
-import math
+Only smooth equations without `time` come here: with a kink, no finite number of checks shows linearity.
+"""
 
 import numpy as np
 
 from fmuloop._support.native.kernels import inlined, kernel
 from fmuloop._support.native.structs import Floats
 from fmuloop.simulation.master.equations import evaluate
-from fmuloop.simulation.master.layout import INNER_LEVEL, PhiCache, Solver, Subsystem
+from fmuloop.simulation.master.layout import MAX_LEVELS, PhiCache, Solver, Subsystem
 from fmuloop.simulation.master.newton import update_jacobian
+from fmuloop.simulation.master.step_limits import GOLDEN_SECTION
 
 # Nothing corrects this step's error, and it adds up, so only a truly linear plant may pass.
 SHARE_OF_TOLERANCE = 1e-4
 SERIES_REACH = 2.0  # the largest |A| h that is left to the series
 MAX_TERMS = 30
-INNER_POINT = (3 - math.sqrt(5)) / 2  # no periodic forcing has a period that fits both this and the step
+NUDGE, LEAST_SIZE = 1e-4, 1e-3  # large, so that rounding leaves the Jacobian of a linear plant all but exact
+FAR_MISMATCH = 1e-7
 
 
 @inlined
@@ -84,10 +85,10 @@ def _gather_jacobian(solver: Solver) -> float:
 @kernel
 def _build_levels(system: Subsystem) -> None:
     solver, phi, count = system.solver, system.solver.phi, len(system.solver.states)
-    update_jacobian(system)
+    update_jacobian(system, NUDGE, LEAST_SIZE)
     fastest, step = _gather_jacobian(solver), phi.longest_step
-    phi.level_count, phi.built_at, phi.has_inner_level = 1, solver.time, False
-    while fastest * step > SERIES_REACH and phi.level_count < INNER_LEVEL:
+    phi.level_count, phi.built_at = 1, solver.time
+    while fastest * step > SERIES_REACH and phi.level_count < MAX_LEVELS:
         phi.level_count += 1
         step /= 2
     for column in range(count):
@@ -121,9 +122,6 @@ def _multiply_by_phi(solver: Solver, step: float, slope: Floats, accuracy: float
     for index in range(len(change)):
         change[index], phi.slope[index] = 0.0, slope[index]
     length = phi.longest_step
-    if phi.has_inner_level and abs(step - INNER_POINT * length) < 1e-6 * length:
-        _advance_by_level(phi, INNER_LEVEL, change)
-        step -= INNER_POINT * length
     for level in range(phi.level_count):
         if step > length * (1 - 1e-6):
             _advance_by_level(phi, level, change)
@@ -133,14 +131,27 @@ def _multiply_by_phi(solver: Solver, step: float, slope: Floats, accuracy: float
 
 
 @kernel
-def _build_inner_level(solver: Solver) -> None:
-    phi, unit, count = solver.phi, solver.newton.base, len(solver.states)
-    for column in range(count):
-        for row in range(count):
-            unit[row] = 1.0 if row == column else 0.0
-        first = (INNER_LEVEL * count + column) * count
-        _multiply_by_phi(solver, INNER_POINT * phi.longest_step, unit, 0.0, phi.levels[first : first + count])
-    phi.has_inner_level = True
+def _is_linear_far_away(system: Subsystem) -> bool:
+    """A fast transient can pass through a nonlinear term, such as a loss, and end where that is zero."""
+    solver, phi, count = system.solver, system.solver.phi, len(system.solver.states)
+    offset, mismatch, magnitude = solver.newton.base, solver.errors, solver.newton.correction
+    for index in range(count):
+        share = 0.25 + (index + 1) * GOLDEN_SECTION % 0.5  # unequal, or differences would stay as they are
+        offset[index] = share * max(solver.sizes[index], LEAST_SIZE)
+        solver.trial[index] = solver.states[index] + offset[index]
+    if not evaluate(system, solver.time, solver.trial, mismatch, False):
+        return False
+    for index in range(count):
+        magnitude[index] = abs(mismatch[index]) + abs(solver.slopes[index])
+        mismatch[index] -= solver.slopes[index]
+    for entry in range(phi.entry_count):
+        term = phi.entries[entry] * offset[phi.columns[entry]]
+        mismatch[phi.rows[entry]] -= term
+        magnitude[phi.rows[entry]] += abs(term)
+    is_linear = True
+    for index in range(count):
+        is_linear &= abs(mismatch[index]) <= FAR_MISMATCH * magnitude[index]
+    return is_linear
 
 
 @inlined
@@ -179,14 +190,11 @@ def _is_linear_up_to(system: Subsystem, end: float, is_sampled: bool) -> bool:
 def attempt_exactly(system: Subsystem, end: float, is_sampled: bool) -> bool:
     """As `stepper.attempt`. False if the plant is not linear, even with a new Jacobian."""
     solver, phi = system.solver, system.solver.phi
+    if system.is_forced:
+        return False
     while True:
         if phi.level_count:
-            inner = solver.time + INNER_POINT * (end - solver.time)
-            is_autonomous = phi.ignores_time and not system.is_forced
-            is_steady = is_autonomous or _is_linear_up_to(system, inner, False)
-            if is_steady and _is_linear_up_to(system, end, is_sampled):
-                if not (is_autonomous or phi.has_inner_level):
-                    _build_inner_level(solver)  # only now that the plant has proved linear
+            if (phi.is_trusted or _is_linear_far_away(system)) and _is_linear_up_to(system, end, is_sampled):
                 solver.window_work -= 1 + len(solver.states) // 50  # the algebra, in evaluations
                 return True
             if phi.built_at == solver.time:

@@ -6,8 +6,8 @@ import numpy as np
 
 from fmuloop._support.native.intrinsics import call, peek
 from fmuloop._support.native.kernels import inlined, kernel
-from fmuloop._support.native.structs import Floats
-from fmuloop.simulation.master.cells import halt
+from fmuloop._support.native.structs import Floats, Ints
+from fmuloop.simulation.master.cells import copy_values, halt
 from fmuloop.simulation.master.layout import Fault, Fmu, Pulse, Transfer
 
 WARNING, DISCARD, ERROR = 1, 2, 3
@@ -55,14 +55,32 @@ def enter(fmu: Fmu) -> None:
 
 
 @inlined
+def _note_sent(values: Ints, sent: Ints) -> bool:
+    """Whether any differs from what was sent before."""
+    changed = False
+    for word in range(len(values)):
+        changed |= values[word] != sent[word]
+        sent[word] = values[word]
+    return changed
+
+
+@inlined
 def set_continuous_inputs(fmu: Fmu) -> int:
     status = exchange(fmu, fmu.continuous_inputs)
+    if fmu.jumps_need_event:
+        _note_sent(fmu.continuous_values, fmu.continuous_values_sent)
     return max(status, exchange(fmu, fmu.idle_inputs)) if fmu.sends_idle_inputs else status
 
 
 @kernel
-def read_indicators(fmu: Fmu, indicators: Floats) -> None:
-    check(fmu, call(fmu.functions.get_indicators, fmu.instance, indicators, len(indicators)))
+def read_indicators(fmu: Fmu, indicators: Floats) -> int:
+    if fmu.updates_on_get:
+        # Setting no value marks all as out of date, and getting none brings them up to date.
+        call(fmu.functions.set_reals, fmu.instance, fmu.replies, 0, fmu.replies)
+        status = call(fmu.functions.get_reals, fmu.instance, fmu.replies, 0, fmu.replies)
+        if status > WARNING:
+            return status
+    return call(fmu.functions.get_indicators, fmu.instance, indicators, len(indicators))
 
 
 @inlined
@@ -76,7 +94,7 @@ def has_crossed(fmu: Fmu) -> bool:
 
 @kernel
 def crosses_zero(fmu: Fmu) -> bool:
-    read_indicators(fmu, fmu.trial_indicators)
+    check(fmu, read_indicators(fmu, fmu.trial_indicators))
     return has_crossed(fmu)
 
 
@@ -96,16 +114,22 @@ def _update_discrete_states(fmu: Fmu) -> bool:
         check(fmu, call(update, fmu.instance, info))
     if peek(info + 4, np.int32):
         note_termination(fmu)
-    fmu.next_event_time = peek(info + 24, np.float64) if peek(info + 16, np.int32) else math.inf
+    if peek(info + 16, np.int32):
+        fmu.next_event_time = peek(info + 24, np.float64)
+    elif not fmu.announces_time_once or fmu.next_event_time <= fmu.event_time:
+        fmu.next_event_time = math.inf
     return peek(info, np.int32) != 0 and not fmu.terminated
 
 
 @kernel
-def handle_event(fmu: Fmu) -> None:
+def handle_event(fmu: Fmu, inputs_jump: bool) -> None:
     functions, solver = fmu.functions, fmu.solver
     if not fmu.in_event_mode:
         check(fmu, call(functions.enter_event_mode, fmu.instance))
+    if inputs_jump:
+        check(fmu, set_continuous_inputs(fmu))
     check(fmu, exchange(fmu, fmu.discrete_inputs))
+    fmu.event_time = max(fmu.event_time, solver.time)
     iterations = 0
     while _update_discrete_states(fmu):
         iterations += 1
@@ -121,15 +145,12 @@ def handle_event(fmu: Fmu) -> None:
     if len(fmu.states):
         check(fmu, call(functions.get_states, fmu.instance, fmu.states, len(fmu.states)))
     if len(fmu.indicators):
-        read_indicators(fmu, fmu.indicators)
+        check(fmu, read_indicators(fmu, fmu.indicators))
 
 
 @kernel
 def _send_discrete_inputs(fmu: Fmu) -> None:
-    changed = False
-    for word in range(len(fmu.discrete_values)):
-        changed |= fmu.discrete_values[word] != fmu.discrete_values_sent[word]
-        fmu.discrete_values_sent[word] = fmu.discrete_values[word]
+    changed = _note_sent(fmu.discrete_values, fmu.discrete_values_sent)
     if changed and fmu.functions.enter_event_mode:
         fmu.event_is_pending = True
     elif changed:
@@ -137,17 +158,31 @@ def _send_discrete_inputs(fmu: Fmu) -> None:
         check(fmu, exchange(fmu, fmu.discrete_inputs))
 
 
+@kernel
+def _handle_jump(fmu: Fmu) -> None:
+    """It counts as a change only if it switches something, or values that differ by rounding never settle."""
+    changes = fmu.monitor.discrete_changes
+    copy_values(fmu.indicators, fmu.trial_indicators)
+    handle_event(fmu, True)
+    fmu.monitor.discrete_changes = changes + has_crossed(fmu)
+
+
 @inlined
 def send_inputs(fmu: Fmu) -> None:
     """Give the FMU its inputs, and handle any event that is due or that they cause."""
     if fmu.terminated:
         return
-    if len(fmu.continuous_inputs) or fmu.sends_idle_inputs:
+    inputs_jump = fmu.jumps_need_event and _note_sent(fmu.continuous_values, fmu.continuous_values_sent)
+    if not inputs_jump and (len(fmu.continuous_inputs) or fmu.sends_idle_inputs):
         check(fmu, set_continuous_inputs(fmu))
         fmu.solver.slope_is_current = False
         if len(fmu.indicators) and not fmu.event_is_pending:
-            fmu.event_is_pending = crosses_zero(fmu)
+            # In its old mode a plant may be unable to evaluate the new inputs, as with a guarded root.
+            is_valid = is_accepted(fmu, read_indicators(fmu, fmu.trial_indicators))
+            fmu.event_is_pending = has_crossed(fmu) or not is_valid
     if len(fmu.discrete_values):
         _send_discrete_inputs(fmu)
     if fmu.event_is_pending:
-        handle_event(fmu)
+        handle_event(fmu, inputs_jump)
+    elif inputs_jump:
+        _handle_jump(fmu)

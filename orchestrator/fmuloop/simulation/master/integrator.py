@@ -4,16 +4,18 @@ import math
 
 from fmuloop._support.native.kernels import inlined, kernel
 from fmuloop.simulation.master import equations, probes
-from fmuloop.simulation.master.cells import count_step, halt
+from fmuloop.simulation.master.accumulation import note_event
+from fmuloop.simulation.master.cells import copy_values, count_step, halt
 from fmuloop.simulation.master.choice import ATTEMPTS_BETWEEN_REVIEWS, fall_back, review_method
 from fmuloop.simulation.master.crossings import EPSILON, stop_at_crossing
+from fmuloop.simulation.master.error_measure import note_rejection
 from fmuloop.simulation.master.exponential import attempt_exactly
 from fmuloop.simulation.master.layout import Fault, Subsystem
+from fmuloop.simulation.master.step_limits import note_crossings, note_error, offset_end, step_limit
 from fmuloop.simulation.master.stepper import accept, attempt
 
 MAX_STEPS_PER_SPAN = 2_000_000
 MAX_CROWDED_EVENTS = 2000
-MAX_LOOKS_BETWEEN_EVENTS = 100
 LIGHT_STEP_GROWTH, LIGHT_STEP_SHRINKAGE = 1.002, 0.97
 
 
@@ -45,7 +47,7 @@ def _resize(system: Subsystem, step: float, error: float, span: float) -> None:
     factor = 0.9 * max(error, 1e-10) ** solver.method.error_exponent
     solver.step = min(step * min(max(factor, 0.2), 5.0), solver.max_step)
     if error > 1:
-        solver.rejections += 1
+        note_rejection(solver)
         if solver.step < 8 * EPSILON * max(abs(solver.time), span):
             _give_up(system, Fault.STEP_TOO_SMALL)
 
@@ -55,10 +57,15 @@ def _handle_inner_event(system: Subsystem, span: float) -> None:
     solver = system.solver
     gap = solver.time - solver.last_event_time
     solver.crowded_events = solver.crowded_events + 1 if gap < 1e-6 * span else 0
-    short, long = min(gap, solver.last_event_gap), max(gap, solver.last_event_gap)
-    solver.event_step = max(0.7 * short, long / MAX_LOOKS_BETWEEN_EVENTS if long < math.inf else 0.0)
-    solver.last_event_time, solver.last_event_gap = solver.time, gap
+    solver.last_event_time = solver.time
+    if len(solver.indicators):
+        note_crossings(solver)
+    copy_values(solver.states, solver.trial)
+    copy_values(solver.slopes, solver.step_end)
     equations.handle_events(system)
+    if len(solver.states) and not system.monitor.terminated:
+        equations.update_slope(system)
+        note_event(solver)
     if solver.crowded_events > MAX_CROWDED_EVENTS:
         halt(system.monitor, Fault.CHATTER, 0, solver.time)
 
@@ -77,24 +84,27 @@ def _attempt_part(system: Subsystem, target: float, span: float, is_sampled: boo
     if is_opening:
         solver.step = min(solver.step, solver.opening_step)
     step = min(solver.step, solver.forcing_step)
-    if len(solver.indicators):
-        # Smooth states allow steps in which a diode would conduct and block again unseen.
-        quiet = solver.time - solver.last_event_time
-        step = min(step, max(solver.event_step, quiet / MAX_LOOKS_BETWEEN_EVENTS, 1e-6 * span))
+    if solver.may_hide_features:
+        step = min(step, step_limit(solver))
     is_limited = step < (target - solver.time) * (1 - 1e-9)
     if is_limited:
         end = equal_part(solver.time, target, step)
-    is_sampled &= not is_limited
-    error = attempt(system, end, not is_limited, is_sampled)
-    if is_limited or error > 1:
+    planned = end - solver.time
+    if solver.may_hide_features:
+        end = offset_end(solver, end, is_limited)
+    error = attempt(system, end, end == target, is_sampled and end == target)
+    # A step that something else has cut short says little about how long the next may be.
+    if error > 1 or (is_limited and end - solver.time > 0.9 * planned):
         _resize(system, end - solver.time, error, span)
+    if solver.may_hide_features:
+        note_error(solver, error, end)
     if is_opening:
         solver.opening_step = solver.step
     if error <= 1:
         if len(solver.indicators):
-            whole_step, end = end, stop_at_crossing(system, end)
-            is_sampled &= end == whole_step
-        _take(system, end, is_sampled)
+            tried, end = end, stop_at_crossing(system, end)
+            is_sampled &= end == tried
+        _take(system, end, is_sampled and end == target)
 
 
 @inlined
@@ -102,7 +112,7 @@ def _try_lighter_method(system: Subsystem, target: float, is_sampled: bool) -> b
     """Between PWM edges long and short spans alternate, and a short one needs no more than one RK4 step."""
     solver = system.solver
     length = target - solver.time
-    if length > min(solver.light_step, solver.step, solver.forcing_step) or len(solver.indicators):
+    if length > min(solver.light_step, solver.step, solver.forcing_step) or solver.may_hide_features:
         solver.light_step = solver.light_step * LIGHT_STEP_GROWTH or 0.1 / system.carrier_frequency
         return False
     method, solver.method = solver.method, solver.methods[1]
@@ -120,7 +130,6 @@ def _step_towards(system: Subsystem, target: float, span: float, is_sampled: boo
     solver = system.solver
     if len(solver.states) and not solver.slope_is_current:
         equations.update_slope(system)
-        solver.slope_is_current = True
     if solver.method.is_exponential:
         if attempt_exactly(system, target, is_sampled):
             _take(system, target, is_sampled)
@@ -168,6 +177,8 @@ def integrate(system: Subsystem, end: float, is_sampled: bool) -> None:
             probes.after_jump(system, solver.time)
             if probes.stop_at_grid(system, end) < end:
                 return
+        if solver.time > solver.series.deadline:
+            halt(system.monitor, Fault.ACCUMULATING_EVENTS, 0, solver.series.last_time)
         count_step(system.monitor, solver.time)
         steps += 1
         if steps == MAX_STEPS_PER_SPAN:

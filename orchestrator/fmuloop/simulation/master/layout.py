@@ -11,7 +11,7 @@ from fmuloop._support.native.structs import Floats, Ints, Stateless, Struct
 
 NEVER = 2**62
 EVERY_PLANT = -1  # in place of a tick: between instants, all plants of a schedule are due
-INNER_LEVEL = 40  # the last of a `PhiCache`
+MAX_LEVELS = 40  # of a `PhiCache`
 
 
 class NumberType(IntEnum):
@@ -46,6 +46,7 @@ class Fault(IntEnum):
     UNSOLVED_LOOP = 9
     COUPLING_ERROR = 10
     UNSTABLE_COUPLING = 11
+    ACCUMULATING_EVENTS = 12
 
 
 class Pulse(IntEnum):
@@ -171,18 +172,40 @@ class PhiCache(Struct):
     """What the exponential step keeps: the Jacobian's entries, and Φ for each level, by columns."""
 
     longest_step: float
-    ignores_time: bool  # the plant is known to have no fast forcing by time
+    is_trusted: bool  # a plant of the library, whose nonlinear terms all show at the end of a step
     rows: Ints
     columns: Ints
     entries: Floats
     entry_count: int
     levels: Floats
     level_count: int
-    has_inner_level: bool
     built_at: float
     slope: Floats
     term: Floats
     following: Floats
+
+
+class StepLimits(Struct):
+    """One slot for each event indicator, and a last one for kinks."""
+
+    steps: Floats
+    last_changes: Floats
+    last_phases: Floats  # the time between the last two changes
+    shortest: float
+    for_delays: float
+    last_error: float
+    kink_end: float  # of the step that found the last kink
+    steps_taken: int
+
+
+class EventSeries(Struct):
+    """The last events that made a state jump, for as long as each came sooner than the one before."""
+
+    count: int
+    first_gap: float
+    last_gap: float
+    last_time: float
+    deadline: float  # for the next event
 
 
 class Solver(Struct):
@@ -193,13 +216,23 @@ class Solver(Struct):
     max_step: float
     forcing_step: float  # the longest step that follows the signals of the present span
     light_step: float  # up to which a lighter method is worth a try
-    event_step: float  # the longest step that would not pass over events as close as the last ones
+    limits: StepLimits
+    may_hide_features: bool  # between two evaluations, so that `limits` apply
+    series: EventSeries
     step: float
     states: Floats
     trial: Floats
     slopes: Floats  # one row a stage
     errors: Floats
-    sizes: Floats  # the largest magnitude of each state so far, against which its error is judged
+    sizes: Floats  # the largest magnitude of each state so far, or its floor
+    speeds: Floats  # and that of its derivative
+    usual_step: float
+    least_share: float  # of its size: no state is judged against less
+    floors: Floats  # nor against less than this
+    nominal_floors: Stateless[Floats]
+    smooth_steps: Ints
+    has_small_states: bool
+    rejections_in_a_row: int
     slope_is_current: bool
     indicators: Floats
     trial_indicators: Floats
@@ -222,12 +255,13 @@ class Solver(Struct):
     rejections: int
     events: int
     last_event_time: float
-    last_event_gap: float
     crowded_events: int
 
 
 class Leg(Struct):
     duty: float
+    idle_duty: float
+    takes_states: bool  # its controller has given only 0 and 1 so far, which then act at once
     on_time: float
     off_time: float
     commanded_on: bool
@@ -263,6 +297,21 @@ class Functions(Struct):
     do_step: int  # zero under Model Exchange
     get_boolean_status: int
     get_real_status: int
+    set_reals: int  # these two only for `Fmu.updates_on_get`
+    get_reals: int
+    delayed_values: int  # an array, in FMUs that fmuloop has built
+
+
+class Delay(Struct):
+    """What a plant's `delay` stored at the last steps."""
+
+    offset: int  # of its value among `Functions.delayed_values`; its delay time follows
+    last_time: float
+    last_value: float
+    last_slope: float
+    last_step: float
+    peak: float
+    limit: float
 
 
 class Fmu(Struct):
@@ -273,11 +322,17 @@ class Fmu(Struct):
     is_fmi3: bool
     survives_errors: bool  # an error in a trial evaluation leaves it usable
     sums_its_time: bool
+    takes_any_step: bool
+    jumps_need_event: bool  # a continuous input may jump only in event mode
+    announces_time_once: bool
+    updates_on_get: bool  # its indicators see current values only after a getter has been called
     may_go_back: bool  # a state of it has been saved
     replies: Ints  # scratch words for functions that answer through pointers
     period: int  # zero if it advances from every instant to the next
     next_tick: int
     continuous_inputs: list[Transfer]
+    continuous_values: Ints
+    continuous_values_sent: Ints
     idle_inputs: list[Transfer]  # continuous, but not connected
     sends_idle_inputs: bool  # since the user wrote to one
     discrete_inputs: list[Transfer]
@@ -291,7 +346,9 @@ class Fmu(Struct):
     event_is_pending: bool
     terminated: bool
     next_event_time: float
+    event_time: float  # of the last event, by its own clock
     events: int
+    delays: list[Delay]
     solver: Solver  # of its subsystem. The next arrays are its parts of the subsystem's
     first_state: int
     states: Stateless[Floats]

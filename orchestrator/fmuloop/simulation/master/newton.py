@@ -11,18 +11,18 @@ from fmuloop.simulation.master.lu import factorise, solve
 MAX_ITERATIONS = 8
 CONVERGED = 0.02  # of the error allowed in a step
 STALE_FACTORS = 0.02
-NUDGE = 1e-4  # large, so that rounding leaves the Jacobian of a linear plant all but exact
 
 
 @kernel
-def update_jacobian(system: Subsystem) -> None:
+def update_jacobian(system: Subsystem, nudge: float, least_size: float) -> None:
+    """By moving each state by the share `nudge` of its size."""
     solver, newton = system.solver, system.solver.newton
     count = len(solver.states)
     evaluate(system, solver.time, solver.states, newton.base, False)
     newton.band = 0
     for column in range(count):
         state = solver.states[column]
-        solver.states[column] = state + NUDGE * max(solver.sizes[column], 1e-3)
+        solver.states[column] = state + nudge * max(solver.sizes[column], least_size)
         accepted = evaluate(system, solver.time, solver.states, newton.correction, False)
         change = solver.states[column] - state
         solver.states[column] = state

@@ -3,8 +3,10 @@
 The blocks that stand for modulators in an exported system compile these functions too.
 """
 
+import math
+
 from fmuloop._support.native.kernels import inlined
-from fmuloop.simulation.master.layout import CarrierModulator
+from fmuloop.simulation.master.layout import CarrierModulator, Leg
 
 
 @inlined
@@ -21,6 +23,15 @@ def _latch_duties(modulator: CarrierModulator) -> None:
 
 
 @inlined
+def _follow_state(leg: Leg) -> None:
+    """A controller that sets switch states, as a predictive one does, must not wait for the carrier."""
+    if leg.duty == 0 or leg.duty == 1:
+        leg.on_time, leg.off_time = -math.inf, math.inf if leg.duty else -math.inf
+    else:
+        leg.takes_states = leg.duty == leg.idle_duty
+
+
+@inlined
 def switch_legs(modulator: CarrierModulator, time: float, end: float) -> float:
     """Set the gates as they are from `time` on, and return when they next change, or else `end`."""
     rounding = 1e-9 / modulator.frequency + 1e-15 * abs(time)
@@ -29,6 +40,8 @@ def switch_legs(modulator: CarrierModulator, time: float, end: float) -> float:
         _latch_duties(modulator)
     change = modulator.next_update
     for leg in modulator.legs:
+        if leg.takes_states:
+            _follow_state(leg)
         commanded_on = leg.on_time <= now < leg.off_time
         if commanded_on != leg.commanded_on:
             leg.commanded_on = commanded_on

@@ -49,19 +49,26 @@ def _hold_at_midpoint(system: Subsystem, time: float, end: float) -> float:
 
 @kernel
 def _advance_itself(system: Subsystem, time: float, end: float, nominal_step: float) -> None:
-    start = time
+    fmu, start = system.first, time
     while time < end:
-        if system.first.period and len(system.forcings):  # the FMU takes no shorter step
+        if fmu.period and len(system.forcings):  # the FMU takes no shorter step
             stop = end
             select_pieces(system, (time + end) / 2)
             apply_forcings(system, (time + end) / 2)
         else:
             stop = probes.stop_at_grid(system, begin_span(system, time, end))
+            if not fmu.period:
+                stop = equal_part(time, stop, system.solver.max_step)
             stop = _hold_at_midpoint(system, time, stop) if system.is_forced else stop
         equations.send_inputs(system)
         equations.halt_if_terminated(system)
         probes.after_jump(system, time)
-        do_step(system.first, stop, nominal_step if time == start and stop == end else stop - time)
+        rounding = EDGE_ROUNDING * (end - start) + ROUNDING * abs(end)
+        if fmu.takes_any_step and time + rounding < fmu.next_event_time < stop - rounding:
+            stop = fmu.next_event_time
+        do_step(fmu, stop, nominal_step if time == start and stop == end else stop - time)
+        # FMI 3 lets an FMU announce a time event, and then not ask for event mode.
+        fmu.event_is_pending |= fmu.next_event_time <= stop + rounding
         probes.after_span(system, stop)
         time = stop
 

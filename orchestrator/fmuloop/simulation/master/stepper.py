@@ -5,11 +5,13 @@ import math
 from fmuloop._support.native.kernels import inlined, kernel
 from fmuloop._support.native.structs import Floats
 from fmuloop.simulation.master.equations import evaluate
+from fmuloop.simulation.master.error_measure import note_step, relative_error
 from fmuloop.simulation.master.layout import Solver, Subsystem
 from fmuloop.simulation.master.lu import solve
 from fmuloop.simulation.master.newton import solve_stage, update_jacobian
 
 IMPLICIT_CAUTION = 4.0  # the implicit pair's estimate leaves less margin than the explicit ones'
+NEWTON_NUDGE = 1e-7
 FAST_MODE_FACTOR = 16  # what is really left of a very fast mode, over the once-filtered estimate
 
 
@@ -24,23 +26,12 @@ def _combine(solver: Solver, weights: Floats, step: float, start: float, result:
         result[index] = start * states[index] + step * total
 
 
-@inlined
-def _relative_error(solver: Solver) -> float:
-    """The worst state's error as a share of what it is allowed; infinite if any is not a number."""
-    worst = checksum = 0.0
-    for index in range(len(solver.states)):
-        error = abs(solver.errors[index]) / max(solver.sizes[index], abs(solver.trial[index]))
-        worst = max(worst, error)
-        checksum += error + 0.0 * solver.trial[index]
-    return worst / solver.tolerance if math.isfinite(checksum) else math.inf
-
-
 @kernel
 def _implicit_stage(system: Subsystem, stage: int, time: float, step: float, slope: Floats) -> bool:
     solver, newton = system.solver, system.solver.newton
     if stage == 1:
         if not newton.has_jacobian:
-            update_jacobian(system)
+            update_jacobian(system, NEWTON_NUDGE, 0.0)
         for index in range(len(solver.states)):
             solver.trial[index] = solver.states[index]
     first = stage * (stage - 1) // 2
@@ -88,16 +79,19 @@ def attempt(system: Subsystem, end: float, is_last: bool, is_sampled: bool) -> f
         _filter_errors(solver, is_last)
         if not evaluate(system, end, solver.trial, solver.slopes[last * len(solver.states) :], is_sampled):
             return math.inf
-    return _relative_error(solver) * (IMPLICIT_CAUTION if method.diagonal else 1.0)
+    return relative_error(solver) * (IMPLICIT_CAUTION if method.diagonal else 1.0)
 
 
 @inlined
 def accept(solver: Solver, end: float) -> None:
-    states, trial, sizes, slopes = solver.states, solver.trial, solver.sizes, solver.slopes
+    states, trial, slopes = solver.states, solver.trial, solver.slopes
+    sizes, speeds = solver.sizes, solver.speeds
+    note_step(solver, end - solver.time)
     last_slope = (solver.method.stages - 1) * len(states)
     for index in range(len(states)):
         states[index] = trial[index]
         sizes[index] = max(sizes[index], abs(trial[index]))
         slopes[index] = slopes[last_slope + index]
+        speeds[index] = max(speeds[index], abs(slopes[index]))
     solver.method.steps += 1
     solver.time = end
