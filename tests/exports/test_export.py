@@ -336,6 +336,18 @@ def test_an_export_reads_back_the_values_as_a_run_does(tmp_path, caplog, out, ch
     assert "plants.tank.parameters.depth: it was set to 5.0, but the FMU starts with" in caplog.text
 
 
+def test_libcosim_connects_from_a_local_variable_and_from_a_state(tmp_path):
+    controllers = {name: {"block": Accumulator} for name in "ab"}
+    connections = {"a.flow": "tank.outflow", "b.flow": "tank.level", "b.previous": "a.total"}
+    document = tank(valve="open") | {"controllers": controllers, "connections": connections}
+    export(Experiment(document), ssp := tmp_path / "tank.ssp")
+    level, passed_on = in_libcosim(ssp, ["tank.level", "b.copy"], 10)[-1]
+    assert level == pytest.approx(np.exp(-2), rel=1e-6)
+    # libcosim reads the total before it sets the new flow, so the last flow counts twice.
+    flows = 2 * np.exp(-0.2 * np.arange(9))
+    assert passed_on == pytest.approx(flows.sum() + flows[-1], rel=1e-6)
+
+
 def test_locals_states_and_enumerations_give_a_valid_package(tmp_path):
     controllers = {name: {"block": Accumulator} for name in "ab"}
     connections = {
@@ -344,11 +356,16 @@ def test_locals_states_and_enumerations_give_a_valid_package(tmp_path):
         "b.flow": "tank.level",
         "b.previous": "a.total",
     }
-    experiment = Experiment(tank(valve="open") | {"controllers": controllers, "connections": connections})
+    document = tank(valve="open") | {"controllers": controllers, "connections": connections}
+    document["plants"]["p"] = {
+        "fmu": write_probe(tmp_path / "p.fmu"),
+        "parameters": {"quirk": "starts_at_input"},
+    }
+    experiment = Experiment(document)
     export(experiment, ssp := tmp_path / "tank.ssp")
     assert_valid(ssp)
     root = etree.XML(zipfile.ZipFile(ssp).read("SystemStructure.ssd"))
-    assert root.find(".//{*}Parameter[@name='valve']/{*}Enumeration").get("value") == "open"
+    assert root.find(".//{*}Parameter[@name='quirk']/{*}Enumeration").get("value") == "starts_at_input"
     kind = root.find(".//{*}Connector[@name='position']/{*}Enumeration").get("name")
     items = root.iterfind(f"{{*}}Enumerations/{{*}}Enumeration[@name='{kind}']/{{*}}Item")
     assert [each.get("name") for each in items] == ["shut", "half", "open"]

@@ -52,6 +52,8 @@ def export_controller(
     program = BlockProgram(block_class, parameters, name=name, sample_time=sample_time, engine="compiled")
     code = program.standalone_code()
     model = ControllerModel(program, float(sample_time), delay, fmi_version, code)
+    if extra_outputs:  # importers keep one description for each token
+        model.token = digest(model.token, *sorted(extra_outputs))
     with tempfile.TemporaryDirectory() as scratch:
         unpacked = Path(scratch, "fmu")
         system = fmpy.platform if fmi_version == 2 else fmpy.platform_tuple

@@ -20,7 +20,7 @@ def declare_as_outputs(unpacked: Path, names: Collection[str]) -> None:
     with editing_description(unpacked) as root:
         structure = root.find("ModelStructure")
         for index, variable in enumerate(root.iterfind("ModelVariables/ScalarVariable"), 1):
-            if variable.get("name") in names:
+            if variable.get("name") in names and variable.get("causality", "local") == "local":
                 variable.set("causality", "output")
                 _list_unknown(structure, "Outputs", 0, index)
                 if variable.get("initial") != "exact" and variable.get("variability") != "constant":

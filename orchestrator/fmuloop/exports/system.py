@@ -124,7 +124,7 @@ class _Package:
             parameters,
             block.sample_time,
             block.delay,
-            self._local_sources(block, is_fmi3=self._version == 3),
+            self._local_sources([block], is_fmi3=self._version == 3),
         )
 
     def _add_fmu(self, fmu: FmuComponent) -> None:
@@ -137,11 +137,15 @@ class _Package:
             )
         require_effective_values(fmu, self.plan.description)
         file = self._file(fmu.name)
-        # Importers bind only parameters and inputs, so other initial values go into the FMU if they can.
-        others = [each for each in values if each.causality in ("local", "output")]
+        # libcosim binds only parameters and inputs, and neither it nor OMSimulator an enumeration.
+        # So such values go into the FMU, if they can.
+        others = [each for each in values if each.causality in ("local", "output") or each.items]
         initial = {fmu.model.declared(each): values.pop(each) for each in others if can_rebuild(fmu)}
         # Parameters travel beside the FMU, so plants that differ only in those are packed once.
-        sources = self._local_sources(fmu, is_fmi3=fmu.model.is_fmi3)
+        same_fmu = [
+            each for each in self.plan.fmus if each.model is fmu.model
+        ]  # importers read only one of them
+        sources = self._local_sources(same_fmu, is_fmi3=fmu.model.is_fmi3)
         kind = replace(fmu.choice, parameters={}, ignored=[]), sources, initial
         if twin := next((packed for other, packed in self._packed if other == kind), None):
             shutil.copyfile(twin, file)
@@ -153,9 +157,9 @@ class _Package:
         part.values = {part.model.declared(each): value for each, value in values.items()}
         self.wires += self._add_modulator(fmu, part)
 
-    def _local_sources(self, component: Component, *, is_fmi3: bool) -> set[str]:
+    def _local_sources(self, owners: Collection[Component], *, is_fmi3: bool) -> set[str]:
         """SSP 1 connects only from outputs. A package with an FMI 3 FMU is SSP 2, which allows locals."""
-        sources = (each for each in self.plan.wiring.sources.values() if each.component is component)
+        sources = (each for each in self.plan.wiring.sources.values() if each.component in owners)
         return (
             set() if is_fmi3 else {each.port_name for each in sources if each.port.role in ("local", "state")}
         )
