@@ -1,11 +1,13 @@
 """Where an exporter's FMUs differ from the standard, or offer more than they declare. One record each."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from fmuloop.toolchain.binary import DEFINITIONS
+
+_OPENMODELICA_PREFIX = re.compile(r"(?P<stream>[\w|]+) *\| (?P<level>[\w|]+) *\| (?:\| )*")
 
 
 @dataclass(frozen=True)
@@ -88,3 +90,22 @@ _BY_TOOL = {
 
 def quirks_of(generation_tool: str) -> Quirks:
     return next((quirks for tool, quirks in _BY_TOOL.items() if tool in generation_tool), Quirks())
+
+
+def cleaned_console(lines: Iterable[str]) -> list[str]:
+    """What FMUs printed, without OpenModelica's prefixes and its notes on how its solver is set up.
+
+    All FMUs share the console, so this belongs to no single record.
+    """
+    kept, is_solver_note = [], False
+    for line in lines:
+        if prefix := _OPENMODELICA_PREFIX.match(line):
+            is_solver_note = (
+                is_solver_note
+                if prefix["stream"] == "|"
+                else prefix["stream"] in ("LOG_SOLVER", "LOG_SUCCESS")
+            )
+            line = "" if is_solver_note else line[prefix.end() :]
+        if line.strip():
+            kept.append(line.strip().replace("$outputAlias_", ""))
+    return kept

@@ -18,26 +18,10 @@ ESCAPED = 1e10
 DIVERGED = "Check the signs of the feedback, the gains and the sample time."
 STATUS_NAMES = {2: "discarded a step", 3: "reported an error", 4: "reported a fatal error"}
 
-_OPENMODELICA_PREFIX = re.compile(r"(?P<stream>[\w|]+) *\| (?P<level>[\w|]+) *\| (?:\| )*")
-
 
 def title(component: Component) -> str:
     label = component.choice.label if isinstance(component, FmuComponent) else getattr(component, "label", "")
     return f"{component.kind} {component.name} ({label})"
-
-
-def meaningful(lines: Iterable[str]) -> list[str]:
-    """What FMUs printed, without OpenModelica's prefixes and its notes on how its solver is set up."""
-    kept, is_chatter = [], False
-    for line in lines:
-        if prefix := _OPENMODELICA_PREFIX.match(line):
-            is_chatter = (
-                is_chatter if prefix["stream"] == "|" else prefix["stream"] in ("LOG_SOLVER", "LOG_SUCCESS")
-            )
-            line = "" if is_chatter else line[prefix.end() :]
-        if line.strip():
-            kept.append(line.strip().replace("$outputAlias_", ""))
-    return kept
 
 
 def quote(lines: Iterable[str]) -> str:

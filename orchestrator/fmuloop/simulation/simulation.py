@@ -20,6 +20,7 @@ from fmuloop._support.native.structs import Ints, StateMemory
 from fmuloop.description.base import Quantity
 from fmuloop.description.units import convert
 from fmuloop.fmi.console import CapturedConsole
+from fmuloop.fmi.quirks import cleaned_console
 from fmuloop.metrics.evaluator import RowsNeeded
 from fmuloop.results.rows import Table
 from fmuloop.simulation import access, faults, heartbeat
@@ -285,7 +286,7 @@ class Simulation:
         pulse = self._heartbeat.pulse
         active, pulse[COMPONENT] = self._components[pulse[COMPONENT]], heartbeat.IDLE
         if self._console.lines:
-            self._printed.extend(faults.meaningful(self._console.lines))
+            self._printed.extend(cleaned_console(self._console.lines))
         if has_halted and self._monitor.fault != Fault.TERMINATED:
             # It stays so if Ctrl-C was the cause.
             self.failure = f"The sample at t = {self.time:g} s was interrupted halfway. Start a new run."
@@ -315,9 +316,9 @@ class Simulation:
                 yield
         except FMICallException as error:
             fmu.instance.note_failure(error.status)
-            said = faults.quote([*fmu.instance.messages, *faults.meaningful(self._console.lines)])
+            said = faults.quote([*fmu.instance.messages, *cleaned_console(self._console.lines)])
             self.failure = f"{faults.title(fmu)} failed {purpose}: {error}{said}"
             raise RunError(self.failure) from None
         finally:
             self._heartbeat.leave_component()
-        self._printed.extend(faults.meaningful(self._console.lines))
+        self._printed.extend(cleaned_console(self._console.lines))
