@@ -13,6 +13,7 @@ package Patched "Models that omc's own FMUs get wrong"
     output Real on_time(start=0, fixed=true);
     output Real ticks = hold(count);
     output Real tick_area(start=0, fixed=true);
+    output Real late = delay(u, 0.5);
     Real power = (400 + 0.1*i)*i "No derivative depends on it";
     Real count(start=0), one = 1 + u;
   equation

@@ -96,6 +96,22 @@ def test_co_simulation_handles_the_event_of_an_input_before_it_gives_outputs(sta
     assert fmu.getReal(references["limited"]) == [5]
 
 
+def test_only_the_last_round_of_initialisation_counts(hybrid, tmp_path):
+    description = fmpy.read_model_description(hybrid)
+    references = {each.name: each.valueReference for each in description.modelVariables}
+    outputs = [references["ticks"], references["late"]]
+    fmu = instantiate_fmu(fmpy.extract(hybrid, tmp_path), description, "CoSimulation")
+    fmu.setupExperiment()
+    fmu.enterInitializationMode()
+    for value in (4, 3, 2):
+        fmu.setReal([references["u"]], [value])
+        fmu.getReal(outputs)
+    fmu.exitInitializationMode()
+    fmu.doStep(0, 0.1)
+    assert fmu.getReal(outputs) == [4 * (1 + 2), 2]
+    fmu.freeInstance()
+
+
 def test_a_string_keeps_its_default(hybrid, started):
     fmu, references = started
     [declared] = [

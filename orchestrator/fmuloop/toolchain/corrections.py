@@ -27,6 +27,15 @@ _EVENTS_BEFORE_GET = r"""\g<0>
   if (comp->_need_update == 1 && comp->state == model_state_cs_step_complete)
     if (update_discrete_states(comp) != fmi2OK) return fmi2Error;
 #endif"""
+_INITIALISE_AFRESH = r"""static int initialise_afresh(DATA *data, threadData_t *threadData) {
+  SIMULATION_INFO *info = data->simulationInfo;
+  if (data->modelData->nBaseClocks) listClear(info->intvlTimers);
+  for (int i = 0; i < data->modelData->nDelayExpressions; i++)
+    removeLastRingData(info->delayStructure[i], ringBufferLength(info->delayStructure[i]));
+  return initialization(data, threadData, "fmi", "", 0.0);
+}
+
+\g<0>"""
 _STRING_DEFAULT = r'(string(Vars|Parameter)Data\[(\d+)\]\.attribute\.start = mmc_mk_scon\w*\()"(.*)"\);'
 _CATCHING = ("internalEventUpdate", "internalGetDerivatives", "internalGetEventIndicators")
 
@@ -186,6 +195,22 @@ CORRECTIONS = (
         CHECKED_VERSIONS,
         "A clock announces its next tick only once, so it ticks late or never in other tools.",
         [Replace(FMI_LAYER, r"syncRet = handleTimersFMI\(.*\);", _FIRST_TIMER, 1)],
+    ),
+    # omc initialises again whenever an importer sets a value and reads one, as in a round through a system.
+    Patch(
+        "repeated initialisation",
+        CHECKED_VERSIONS,
+        "In a system of FMUs, a clock ticks several times at once, and a delay starts from an old input.",
+        [
+            Replace(
+                FMI_LAYER,
+                r'\binitialization\(comp->fmuData, comp->threadData, "fmi", "", 0\.0\)',
+                "initialise_afresh(comp->fmuData, comp->threadData)",
+                2,
+            ),
+            Replace(FMI_LAYER, r"(?m)^fmi2Status internalEventUpdate\(", _INITIALISE_AFRESH, 1),
+        ],
+        applies=lambda fmu: not fmu.has_none("nBaseClocks", "nDelayExpressions"),
     ),
     Patch(
         "start time",
