@@ -31,6 +31,8 @@ package Hidden "Plants that do something between the points where an integrator 
     output Real torque = 1000*(p1 - p2) + 0.02*(w1 - w2) + 1e9*(p1 - p2)^3*(1 - coil/1e5);
     output Real tiny(start=tiny0, fixed=true);
     output Real i(start=0, fixed=true), v(start=0, fixed=true), loss(start=0, fixed=true);
+    parameter Real noisy = 0;
+    Real zero_sequence(start=0, fixed=true), angle(start=0, fixed=true);
     parameter Real shaft = 0 "Share of u that acts on the shaft";
   equation
     der(p1) = w1;
@@ -41,6 +43,8 @@ package Hidden "Plants that do something between the points where an integrator 
     der(i) = coil*(u - i - v);
     der(v) = coil*i;
     der(loss) = i^2;
+    der(angle) = noisy;
+    der(zero_sequence) = 1e6*noisy*(sin(angle) + sin(angle + 2*pi/3) + sin(angle - 2*pi/3));
   end Scales;
 
   model Switches

@@ -97,6 +97,11 @@ def test_accuracy_does_not_depend_on_the_unit_of_a_state(size):
     np.testing.assert_allclose(rise / size, np.tanh(rise.index), atol=1e-5)
 
 
+def test_a_state_that_is_only_rounding_noise_does_not_hold_the_steps_back():
+    solver = driven(hidden("Scales", noisy=314), 1, 0.01).run().summary.components["p"].solver
+    assert solver["evaluations"] < 100_000
+
+
 @pytest.mark.parametrize("restitution", [0.2, 0.7, 0.95])
 def test_a_ball_that_never_rests_fails_where_its_bounces_accumulate(restitution):
     end = (1 + restitution) / (1 - restitution)

@@ -24,6 +24,7 @@ LEAST_SHARE_OF_PEAK, ROUNDING_ERROR = 1e-3, 1e-13
 # Until it proves smooth, a state's error is never judged against less than this share of its nominal
 # value. A nominal of 1 is only the default and says nothing of the state's size.
 DECLARED_NOMINAL_SHARE, DEFAULT_NOMINAL_SHARE = 1e-1, 1e-9
+NOISE_SHARE = 1e-2  # up to which that share rises for a state that proves to be noise
 LOOKS_PER_RUN = 10_000  # at the default tolerance
 
 
@@ -100,10 +101,11 @@ def make_solver(
         slopes=np.zeros(count * max(method.stages for method in methods)),
         sizes=floors.copy(),
         floors=floors.copy(),
-        nominal_floors=floors,
+        noise_floors=floors,
+        highest_floors=np.maximum(floors, NOISE_SHARE * np.array(nominals)),
         speeds=np.zeros(count),
         least_share=min(max(LEAST_SHARE_OF_PEAK, ROUNDING_ERROR / tolerance), 1.0),
-        smooth_steps=np.zeros(count, np.int64),
+        evidence=np.zeros(count, np.int64),
         has_small_states=not is_library,
         indicators=np.zeros(indicators),
         trial_indicators=np.zeros(indicators),

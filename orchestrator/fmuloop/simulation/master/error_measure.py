@@ -12,6 +12,9 @@ from fmuloop.simulation.master.layout import Solver
 STEPS_OF_MOVEMENT = 5.0
 USUAL_STEP_DECAY = 0.99
 SMOOTH_ERROR, SMOOTH_STEPS = 1e-3, 3  # of a state's change in a step; and how often in a row
+NOISY_ERROR, NOISY_STEPS = 1e-2, 8  # of its value; and how often
+LIMITING_ERROR = 0.03  # of what is allowed
+NOISE_FLOOR_GROWTH = 30.0
 NOISY_REJECTIONS = 3
 TINY = 1e-290
 
@@ -34,17 +37,26 @@ def relative_error(solver: Solver) -> float:
 
 
 @kernel
-def _lower_floors(solver: Solver) -> None:
-    """A state far below its nominal value may be only rounding noise. If it proves smooth, it is not."""
+def _adapt_floors(solver: Solver) -> None:
+    """A state far below its nominal value may be a signal in a large unit, or only rounding noise."""
     solver.has_small_states = False
     for index in range(len(solver.states)):
-        if solver.sizes[index] <= solver.nominal_floors[index]:
-            solver.has_small_states = True
-            change = abs(solver.trial[index] - solver.states[index])
-            is_smooth = abs(solver.errors[index]) < SMOOTH_ERROR * change
-            solver.smooth_steps[index] = (solver.smooth_steps[index] + 1) * is_smooth
-            if solver.smooth_steps[index] == SMOOTH_STEPS:
-                solver.floors[index] = solver.sizes[index] = max(abs(solver.trial[index]), TINY)
+        if solver.sizes[index] > solver.noise_floors[index]:
+            continue
+        solver.has_small_states = True
+        value, error, evidence = solver.trial[index], abs(solver.errors[index]), solver.evidence[index]
+        if error < SMOOTH_ERROR * abs(value - solver.states[index]):
+            evidence = max(evidence, 0) + 1
+        else:
+            is_limiting = error > LIMITING_ERROR * solver.tolerance * solver.sizes[index]
+            evidence = min(evidence, 0) - (is_limiting and error > NOISY_ERROR * abs(value))
+        if evidence == SMOOTH_STEPS:
+            solver.floors[index] = solver.sizes[index] = max(abs(value), TINY)
+        elif evidence == -NOISY_STEPS:
+            floor = min(NOISE_FLOOR_GROWTH * solver.noise_floors[index], solver.highest_floors[index])
+            solver.noise_floors[index] = solver.floors[index] = solver.sizes[index] = floor
+            evidence = 0
+        solver.evidence[index] = evidence
 
 
 @kernel
@@ -54,8 +66,8 @@ def note_rejection(solver: Solver) -> None:
     solver.rejections_in_a_row += 1
     if solver.rejections_in_a_row == NOISY_REJECTIONS:
         for index in range(len(solver.states)):
-            if solver.floors[index] < solver.nominal_floors[index]:
-                solver.floors[index], solver.smooth_steps[index] = solver.nominal_floors[index], 0
+            if solver.floors[index] < solver.noise_floors[index]:
+                solver.floors[index], solver.evidence[index] = solver.noise_floors[index], 0
                 solver.sizes[index] = max(solver.sizes[index], solver.floors[index])
 
 
@@ -65,4 +77,4 @@ def note_step(solver: Solver, step: float) -> None:
     solver.usual_step = max(step, USUAL_STEP_DECAY * solver.usual_step)
     solver.rejections_in_a_row = 0
     if solver.has_small_states and not solver.method.is_exponential:
-        _lower_floors(solver)
+        _adapt_floors(solver)

@@ -229,8 +229,9 @@ class Solver(Struct):
     usual_step: float
     least_share: float  # of its size: no state is judged against less
     floors: Floats  # nor against less than this
-    nominal_floors: Stateless[Floats]
-    smooth_steps: Ints
+    noise_floors: Floats  # its floor unless it has proved smooth
+    highest_floors: Stateless[Floats]
+    evidence: Ints  # steps on which it was smooth; or, below zero, noisy
     has_small_states: bool
     rejections_in_a_row: int
     slope_is_current: bool
