@@ -36,6 +36,26 @@ def relative_error(solver: Solver) -> float:
     return worst / solver.tolerance if math.isfinite(checksum) else math.inf
 
 
+@inlined
+def _raise_floor(solver: Solver, index: int) -> None:
+    floor = min(NOISE_FLOOR_GROWTH * solver.noise_floors[index], solver.highest_floors[index])
+    solver.noise_floors[index] = solver.floors[index] = solver.sizes[index] = floor
+
+
+@kernel
+def note_stalled_newton(solver: Solver) -> None:
+    """If only small states keep it from converging, with corrections as large as themselves, that is noise."""
+    correction = solver.newton.correction
+    for index in range(len(correction)):
+        if abs(correction[index]) > solver.tolerance * max(solver.sizes[index], solver.highest_floors[index]):
+            return
+    for index in range(len(correction)):
+        is_limiting = abs(correction[index]) > LIMITING_ERROR * solver.tolerance * solver.sizes[index] / 10
+        is_noisy = abs(correction[index]) > NOISY_ERROR * abs(solver.trial[index])
+        if is_limiting and is_noisy and solver.sizes[index] <= solver.noise_floors[index]:
+            _raise_floor(solver, index)
+
+
 @kernel
 def _adapt_floors(solver: Solver) -> None:
     """A state far below its nominal value may be a signal in a large unit, or only rounding noise."""
@@ -45,7 +65,8 @@ def _adapt_floors(solver: Solver) -> None:
             continue
         solver.has_small_states = True
         value, error, evidence = solver.trial[index], abs(solver.errors[index]), solver.evidence[index]
-        if error < SMOOTH_ERROR * abs(value - solver.states[index]):
+        # The implicit method filters its estimate, so noise in a stiff state would look smooth.
+        if error < SMOOTH_ERROR * abs(value - solver.states[index]) and not solver.method.diagonal:
             evidence = max(evidence, 0) + 1
         else:
             is_limiting = error > LIMITING_ERROR * solver.tolerance * solver.sizes[index]
@@ -53,8 +74,7 @@ def _adapt_floors(solver: Solver) -> None:
         if evidence == SMOOTH_STEPS:
             solver.floors[index] = solver.sizes[index] = max(abs(value), TINY)
         elif evidence == -NOISY_STEPS:
-            floor = min(NOISE_FLOOR_GROWTH * solver.noise_floors[index], solver.highest_floors[index])
-            solver.noise_floors[index] = solver.floors[index] = solver.sizes[index] = floor
+            _raise_floor(solver, index)
             evidence = 0
         solver.evidence[index] = evidence
 

@@ -5,6 +5,7 @@ import math
 from fmuloop._support.native.kernels import kernel
 from fmuloop._support.native.structs import Floats
 from fmuloop.simulation.master.equations import evaluate
+from fmuloop.simulation.master.error_measure import note_stalled_newton
 from fmuloop.simulation.master.layout import Subsystem
 from fmuloop.simulation.master.lu import factorise, solve
 
@@ -55,11 +56,14 @@ def solve_stage(system: Subsystem, time: float, gain: float, slope: Floats) -> b
         for index in range(len(trial)):
             trial[index] += correction[index]
             slope[index] = (trial[index] - newton.base[index]) / gain
-            squares += (correction[index] / max(solver.sizes[index], abs(trial[index]))) ** 2
+            squares += (
+                correction[index] / max(solver.sizes[index], solver.noise_floors[index], abs(trial[index]))
+            ) ** 2
         size = math.sqrt(squares) / solver.tolerance
         if size < CONVERGED:
             return True
         if not size < previous:
-            return False
+            break
         previous = size
+    note_stalled_newton(solver)
     return False

@@ -11,7 +11,7 @@ from fmuloop.simulation.master.lu import solve
 from fmuloop.simulation.master.newton import solve_stage, update_jacobian
 
 IMPLICIT_CAUTION = 4.0  # the implicit pair's estimate leaves less margin than the explicit ones'
-NEWTON_NUDGE = 1e-7
+NEWTON_NUDGE = 1e-6
 FAST_MODE_FACTOR = 16  # what is really left of a very fast mode, over the once-filtered estimate
 
 
