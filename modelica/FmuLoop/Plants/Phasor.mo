@@ -16,7 +16,7 @@ model Phasor "A voltage source behind an impedance, in phasors, for outer-loop s
   output Units.ReactivePower Q "Reactive power that the source gives";
   output Units.Angle angle "Angle by which the source leads the grid, not wrapped";
   output Units.Voltage bus_voltage "Bus voltage, line-to-line RMS";
-  output Units.Frequency bus_frequency "Frequency of the bus voltage";
+  output Real bus_frequency(unit="Hz") "Frequency of the bus voltage";
 protected
   constant Real pi = 2*asin(1.0);
   final parameter Units.AngularVelocity w = 2*pi*rated_frequency;

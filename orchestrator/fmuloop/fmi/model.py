@@ -103,10 +103,10 @@ class FmuModel:
                 "fmuloop does not run. Export it without clocks, or as FMI 2."
             )
         interface = interface or self.interfaces[0]
-        if (self.directory / self._binary_name(interface)).is_file() or self._build_configuration(interface):
+        if (self.directory / self.binary_name(interface)).is_file() or self.build_configuration(interface):
             return None
         if self.platform in self.platforms:
-            return f"it lacks {self._binary_name(interface)}, which it declares. Export it again."
+            return f"it lacks {self.binary_name(interface)}, which it declares. Export it again."
         has_sources = any(self.directory.glob("sources/**/*.c*"))
         advice = (
             "It holds sources, but does not declare which of them to compile. Export it again for this "
@@ -125,26 +125,44 @@ class FmuModel:
 
     def binary(self, interface: str) -> Path:
         """The FMU's own, or else one compiled from its sources. Either lies in binaries/PLATFORM."""
-        name = self._binary_name(interface)
-        if (self.directory / name).is_file():
-            return self.directory / name
-        from fmuloop.fmi.sources import compile_sources
+        return _binary(self, interface)
 
-        def build(draft: Path) -> None:
-            configuration = self._build_configuration(interface)
-            sources = self.directory / "sources"
-            compile_sources(sources, configuration, draft / name, self.quirks.compiler_flags)
-
-        return cached("compiled", digest(self.directory.name, str(name)), build) / name
-
-    def _binary_name(self, interface: str) -> Path:
+    def binary_name(self, interface: str) -> Path:
         identifier = self.capabilities(interface).modelIdentifier
         return Path("binaries", self.platform, identifier + fmpy.sharedLibraryExtension)
 
-    def _build_configuration(self, interface: str) -> Any:
+    def build_configuration(self, interface: str) -> Any:
         identifier = self.capabilities(interface).modelIdentifier
         declared = self.description.buildConfigurations if (self.directory / "sources").is_dir() else []
         return next((each for each in declared if each.modelIdentifier == identifier), None)
+
+
+@functools.lru_cache(maxsize=256)
+def _binary(model: FmuModel, interface: str) -> Path:
+    name, configuration = model.binary_name(interface), model.build_configuration(interface)
+
+    def compile_into(sources: Path, binary: Path) -> None:
+        from fmuloop.fmi.sources import compile_sources
+
+        compile_sources(sources, configuration, binary, model.quirks.compiler_flags)
+
+    # The sources lack CVODE, so what they give is only Model Exchange.
+    if (
+        model.quirks.may_need_repair
+        and configuration
+        and interface == "model_exchange"
+        and not model.record.patches
+    ):
+        from fmuloop.fmi.repair import repaired_binary
+
+        if repaired := repaired_binary(model.directory, name, compile_into):
+            return repaired
+    if (model.directory / name).is_file():
+        return model.directory / name
+    key = digest(model.directory.name, str(name))
+    return (
+        cached("compiled", key, lambda draft: compile_into(model.directory / "sources", draft / name)) / name
+    )
 
 
 def _finite(text: str | None) -> float | None:

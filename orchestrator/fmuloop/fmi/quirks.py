@@ -7,6 +7,7 @@ from pathlib import Path
 
 from fmuloop.toolchain.binary import DEFINITIONS
 
+BOUND_VIOLATION = "Variable violating"  # how OpenModelica reports a min or a max, on the console
 _OPENMODELICA_PREFIX = re.compile(r"(?P<stream>[\w|]+) *\| (?P<level>[\w|]+) *\| (?:\| )*")
 
 
@@ -28,6 +29,8 @@ class Quirks:
     """In co-simulation it adds up its steps, and must be given that sum as the current time."""
     may_hide_history: bool = False
     """It may hold a `delay`, whose accuracy depends on the step, if it asks to be told of each step."""
+    may_need_repair: bool = False
+    """Its runtime has faults that `toolchain.corrections` can take out of its sources."""
     equations_file: str | None = None
     """A glob for the file that lists its sorted equations."""
     takes_jumps: bool = False
@@ -71,6 +74,7 @@ _BY_TOOL = {
         survives_errors=True,
         sums_its_time=True,
         may_hide_history=True,
+        may_need_repair=True,
         equations_file="resources/*_info.json",
         takes_jumps=True,
         announces_time_once=True,

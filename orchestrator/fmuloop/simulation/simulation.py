@@ -20,7 +20,7 @@ from fmuloop._support.native.structs import Ints, StateMemory
 from fmuloop.description.base import Quantity
 from fmuloop.description.units import convert
 from fmuloop.fmi.console import CapturedConsole
-from fmuloop.fmi.quirks import cleaned_console
+from fmuloop.fmi.quirks import BOUND_VIOLATION, cleaned_console
 from fmuloop.metrics.evaluator import RowsNeeded
 from fmuloop.results.rows import Table
 from fmuloop.simulation import access, faults, heartbeat
@@ -266,7 +266,11 @@ class Simulation:
                 log.warning(f"{faults.title(fmu)} warned:{faults.quote(fmu.instance.messages)}")
         self.is_closed, self._was_written = True, False
         if self._printed and not (self.failure or self.note):
-            log.info(f"The FMUs printed:{faults.quote(self._printed)}")
+            is_violation = any(BOUND_VIOLATION in line for line in self._printed)
+            log.log(
+                logging.WARNING if is_violation else logging.INFO,
+                f"The FMUs printed:{faults.quote(self._printed)}",
+            )
 
     def _require_running(self) -> None:
         if self.failure or self.finished:

@@ -72,7 +72,8 @@ def _show_delayed_values(fmu: UnpackedFmu) -> None:
 
 
 def _hold_inputs(fmu: UnpackedFmu) -> None:
-    fmu.description.find("CoSimulation").set("canInterpolateInputs", "false")
+    for interface in fmu.description.iterfind("CoSimulation"):
+        interface.set("canInterpolateInputs", "false")
 
 
 CORRECTIONS = (

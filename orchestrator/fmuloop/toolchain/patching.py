@@ -30,7 +30,7 @@ class UnpackedFmu:
 
         self.folder = folder
         self.description: Xml = etree.parse(folder / "modelDescription.xml").getroot()
-        self.identifier: str = self.description.find("CoSimulation").get("modelIdentifier")
+        self.identifier: str = self.description.xpath("string(*/@modelIdentifier)")
         found = _VERSION.search(tool := self.description.get("generationTool", ""))
         self.version: str = found[0].removesuffix("-cmake") if found else tool
         self.edited: dict[str, str] = {}

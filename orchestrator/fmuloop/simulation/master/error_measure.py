@@ -44,7 +44,7 @@ def _raise_floor(solver: Solver, index: int) -> None:
 
 @kernel
 def note_stalled_newton(solver: Solver) -> None:
-    """If only small states keep it from converging, with corrections as large as themselves, that is noise."""
+    """If only small states keep it from converging, by as much as their own values, that is noise."""
     correction = solver.newton.correction
     for index in range(len(correction)):
         if abs(correction[index]) > solver.tolerance * max(solver.sizes[index], solver.highest_floors[index]):
