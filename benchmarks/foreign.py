@@ -152,7 +152,7 @@ def rows(folder: Path, version: int) -> Iterator[tuple[str, str, str, str]]:
 
 
 def main() -> None:
-    print("| A | B | A, µs a sample | B, µs a sample | A / B | target |\n|---|---|---|---|---|---|")
+    print("| A | B | A, µs per sample | B, µs per sample | A / B | target |\n|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
         for version in (2, 3):
             for row in rows(Path(scratch), version):

@@ -183,7 +183,7 @@ def main() -> None:
     reference = closed_loop(SpeedControl.step, scipy_step, SimpleNamespace(**FIELDS), CHECKED_SAMPLES)
     rounds = [{name: way() for name, way in ways.items()} for _ in range(ROUNDS)]
     best = {name: min(each[name][0] for each in rounds) for name in ways}
-    print("| way | µs a sample | times the FMPy loop | worst current error (A) |\n|---|---|---|---|")
+    print("| way | µs per sample | times the FMPy loop | worst current error (A) |\n|---|---|---|---|")
     for name, seconds in best.items():
         error = np.nanmax(np.abs(rounds[-1][name][1][:CHECKED_SAMPLES] - reference))
         ratio = next(iter(best.values())) / seconds

@@ -124,7 +124,7 @@ def require_control(model: str, level: str) -> None:
 
 
 def compare_costs(pythons: dict[str, Path], samples: dict[str, int], repeats: int) -> None:
-    print("| plant | level | fmuloop (µs a sample) | motulator | ratio | motulator-export | ratio |")
+    print("| plant | level | fmuloop (µs per sample) | motulator | ratio | motulator-export | ratio |")
     print("|---|---|---|---|---|---|---|")
     for model in ("pmsm", "inverter"):
         for level in ("averaged", "switched"):

@@ -60,11 +60,10 @@ def test_steps_do_not_lock_onto_a_carrier_with_kinks():
     assert last(driven(hidden("Kinks", carrier=1e4), 1, 1e-4), "on") == pytest.approx(mean, rel=5e-3)
 
 
-@pytest.mark.parametrize(("start", "allowed"), [(0, 1e-6), (0.5, 0.03)])
-def test_steps_do_not_lock_onto_a_carrier_with_events(start, allowed):
-    """One that an input switches on is found by the steps that are cut at random, so some pulses are lost."""
+@pytest.mark.parametrize("start", [0, 0.02, 0.5])
+def test_steps_do_not_lock_onto_a_carrier_with_events(start):
     experiment = driven(hidden("Switches", carrier=1e4), 1, 1e-4, inputs={"enable": {"steps": [[start, 1]]}})
-    assert last(experiment, "on") == pytest.approx((1 - start) * math.acos(0.9) / math.pi, rel=allowed)
+    assert last(experiment, "on") == pytest.approx((1 - start) * math.acos(0.9) / math.pi, rel=1e-6)
 
 
 def test_a_loss_in_a_fast_transient_is_not_taken_for_linear():

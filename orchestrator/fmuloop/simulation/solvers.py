@@ -6,9 +6,9 @@ import numpy as np
 
 from fmuloop._support.errors import InputError
 from fmuloop.description.experiment import DEFAULT_TOLERANCE
-from fmuloop.simulation.master.layout import (
+from fmuloop.simulation.master.layout import NEVER
+from fmuloop.simulation.master.solver_layout import (
     MAX_LEVELS,
-    NEVER,
     EventSeries,
     Newton,
     PhiCache,

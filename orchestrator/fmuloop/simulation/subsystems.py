@@ -11,6 +11,7 @@ from fmuloop.simulation.components.base import Terminal
 from fmuloop.simulation.components.fmu import FmuComponent
 from fmuloop.simulation.components.signals import SignalComponent
 from fmuloop.simulation.master import layout
+from fmuloop.simulation.master.solver_layout import WatchedInputs
 from fmuloop.simulation.plan import Plan
 from fmuloop.simulation.schedules import Schedules
 from fmuloop.simulation.solvers import longest_blind_step, make_solver, smallest_size
@@ -48,6 +49,12 @@ def attach_solver(plan: Plan, members: Sequence[FmuComponent]) -> None:
             may_hide_features=may_hide_features,
             is_library=members[0].choice.is_library and not inner,
         )
+    solver.limits.inputs = [
+        WatchedInputs(values=words, last_values=words.copy(), last_changes=np.full(len(words), plan.start))
+        for fmu in members
+        for words in (fmu.struct.continuous_values, fmu.struct.discrete_values)
+        if may_hide_features and len(words)
+    ]
     state = indicator = 0
     for fmu in members:
         struct, indicators = fmu.struct, slice(indicator, indicator := indicator + fmu.indicator_count)

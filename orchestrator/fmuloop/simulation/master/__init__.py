@@ -1,1 +1,1 @@
-"""The compiled sample loop. Only `layout`, `tableaus` and `entry` can be imported without Numba."""
+"""The compiled sample loop. Only the layouts, `tableaus` and `entry` can be imported without Numba."""

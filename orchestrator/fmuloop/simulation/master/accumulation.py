@@ -7,7 +7,7 @@ indicator can tell, and the ball falls through the floor.
 import math
 
 from fmuloop._support.native.kernels import kernel
-from fmuloop.simulation.master.layout import Solver
+from fmuloop.simulation.master.solver_layout import Solver
 
 SHRINKAGE = 1e-3  # of the first gap of a series
 MIN_GAPS = 3

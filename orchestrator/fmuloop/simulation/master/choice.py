@@ -5,7 +5,7 @@ Work is counted, not timed, so the choice is the same in every run.
 """
 
 from fmuloop._support.native.kernels import inlined, kernel
-from fmuloop.simulation.master.layout import Method, Solver
+from fmuloop.simulation.master.solver_layout import Method, Solver
 
 ATTEMPTS_BETWEEN_REVIEWS = 32
 MAX_TRIAL_GAP = 4096

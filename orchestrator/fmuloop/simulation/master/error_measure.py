@@ -7,7 +7,7 @@ ever, or of a small ripple on a large speed, so it is at most what the state can
 import math
 
 from fmuloop._support.native.kernels import inlined, kernel
-from fmuloop.simulation.master.layout import Solver
+from fmuloop.simulation.master.solver_layout import Solver
 
 STEPS_OF_MOVEMENT = 5.0
 USUAL_STEP_DECAY = 0.99

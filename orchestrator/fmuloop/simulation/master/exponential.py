@@ -12,8 +12,9 @@ import numpy as np
 from fmuloop._support.native.kernels import inlined, kernel
 from fmuloop._support.native.structs import Floats
 from fmuloop.simulation.master.equations import evaluate
-from fmuloop.simulation.master.layout import MAX_LEVELS, PhiCache, Solver, Subsystem
+from fmuloop.simulation.master.layout import Subsystem
 from fmuloop.simulation.master.newton import update_jacobian
+from fmuloop.simulation.master.solver_layout import MAX_LEVELS, PhiCache, Solver
 from fmuloop.simulation.master.step_limits import GOLDEN_SECTION
 
 # Nothing corrects this step's error, and it adds up, so only a truly linear plant may pass.

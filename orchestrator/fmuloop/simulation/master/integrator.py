@@ -11,7 +11,13 @@ from fmuloop.simulation.master.crossings import EPSILON, stop_at_crossing
 from fmuloop.simulation.master.error_measure import note_rejection
 from fmuloop.simulation.master.exponential import attempt_exactly
 from fmuloop.simulation.master.layout import Fault, Subsystem
-from fmuloop.simulation.master.step_limits import note_crossings, note_error, offset_end, step_limit
+from fmuloop.simulation.master.step_limits import (
+    note_crossings,
+    note_error,
+    note_inputs,
+    offset_end,
+    step_limit,
+)
 from fmuloop.simulation.master.stepper import accept, attempt
 
 MAX_STEPS_PER_SPAN = 2_000_000
@@ -159,6 +165,8 @@ def integrate(system: Subsystem, end: float, is_sampled: bool) -> None:
     rounding = min((4 + solver.events / 2) * EPSILON * abs(end), 0.01 * span)
     solver.window_spans += 1
     solver.span_start = solver.time
+    if solver.may_hide_features:
+        note_inputs(solver, span)
     steps = 0
     while solver.time < end:
         event_time = equations.next_event_time(system)

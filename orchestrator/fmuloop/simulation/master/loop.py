@@ -7,15 +7,7 @@ from fmuloop._support.native.kernels import inlined
 from fmuloop.simulation.master.cells import deliver, halt, load, propagate, require_finite
 from fmuloop.simulation.master.coupling import advance_cluster, watch_sampled_channels
 from fmuloop.simulation.master.exchange import pass_initial_values, read_outputs, sample_plants, settle_plants
-from fmuloop.simulation.master.layout import (
-    NEVER,
-    ControllerTask,
-    Fault,
-    NumberType,
-    Pulse,
-    Stage,
-    System,
-)
+from fmuloop.simulation.master.layout import NEVER, ControllerTask, Fault, NumberType, Pulse, Stage, System
 from fmuloop.simulation.master.probes import append_row
 from fmuloop.simulation.master.spans import advance
 from fmuloop.simulation.master.waveforms import add_terms

@@ -2,7 +2,7 @@
 
 from fmuloop._support.native.kernels import kernel
 from fmuloop._support.native.structs import Floats
-from fmuloop.simulation.master.layout import Newton
+from fmuloop.simulation.master.solver_layout import Newton
 
 
 @kernel

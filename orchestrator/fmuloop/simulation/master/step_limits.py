@@ -8,7 +8,7 @@ passed, so a pattern that repeats is met in its first period.
 import math
 
 from fmuloop._support.native.kernels import inlined, kernel
-from fmuloop.simulation.master.layout import Solver
+from fmuloop.simulation.master.solver_layout import Solver
 
 STEPS_PER_QUIET_TIME = 50
 MAX_STEPS_PER_CYCLE = 100
@@ -16,6 +16,7 @@ STEPS_BETWEEN_KINKS, KINK_STEP_GROWTH = 60, 1.1
 SUDDEN_ERROR, SUDDEN_RISE = 0.03, 1e3
 ERROR_MEMORY = 0.03  # a smooth error passes through zero now and then, and what follows is not sudden
 STEPS_BETWEEN_CUTS = 16
+FREE_RESTARTS, STEPS_PER_RESTART = 20, 5000  # each costs some hundred steps
 GOLDEN_SECTION = (3 - math.sqrt(5)) / 2
 
 
@@ -38,6 +39,22 @@ def note_crossings(solver: Solver) -> None:
             fitting = max(0.7 * min(phase, earlier), (phase + earlier) / MAX_STEPS_PER_CYCLE)
             limits.steps[slot] = fitting if earlier else 0.0
             limits.last_changes[slot], limits.last_phases[slot] = solver.time, phase
+
+
+@kernel
+def note_inputs(solver: Solver, span: float) -> None:
+    """An input that changes after a long rest may switch something fast on, so steps start short again."""
+    limits, is_new = solver.limits, False
+    for inputs in limits.inputs:
+        for word in range(len(inputs.values)):
+            if inputs.values[word] != inputs.last_values[word]:
+                rest = solver.time - inputs.last_changes[word]
+                is_new |= rest > STEPS_PER_QUIET_TIME * min(span, solver.max_step)
+                inputs.last_values[word], inputs.last_changes[word] = inputs.values[word], solver.time
+    if is_new and limits.restarts < FREE_RESTARTS + limits.steps_taken // STEPS_PER_RESTART:
+        limits.restarts += 1
+        for slot in range(len(limits.steps)):
+            limits.steps[slot], limits.last_changes[slot], limits.last_phases[slot] = 0.0, solver.time, 0.0
 
 
 @inlined

@@ -6,9 +6,10 @@ from fmuloop._support.native.kernels import inlined, kernel
 from fmuloop._support.native.structs import Floats
 from fmuloop.simulation.master.equations import evaluate
 from fmuloop.simulation.master.error_measure import note_step, relative_error
-from fmuloop.simulation.master.layout import Solver, Subsystem
+from fmuloop.simulation.master.layout import Subsystem
 from fmuloop.simulation.master.lu import solve
 from fmuloop.simulation.master.newton import solve_stage, update_jacobian
+from fmuloop.simulation.master.solver_layout import Solver
 
 IMPLICIT_CAUTION = 4.0  # the implicit pair's estimate leaves less margin than the explicit ones'
 NEWTON_NUDGE = 1e-6

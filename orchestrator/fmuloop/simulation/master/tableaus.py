@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from fmuloop.simulation.master.layout import Method
+from fmuloop.simulation.master.solver_layout import Method
 
 
 @dataclass(frozen=True)
