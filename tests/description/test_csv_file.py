@@ -2,15 +2,19 @@ from unittest.mock import patch
 
 import numpy as np
 import pytest
-from fmuloop.signals import csv_file
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fmuloop._support.errors import InputError
-from fmuloop.description.csv_file import read_column
+from fmuloop.description.signal_data import csv_file, files
+from fmuloop.description.signals import SignalTerm
 
 CLEAN = "time,speed\n0,0\n0.5,1500\n1.25,-2.5\n"
 TIMES, VALUES = [0, 0.5, 1.25], [0, 1500, -2.5]
+
+
+def read_column(path, column, **options):
+    return files.read_file(path, SignalTerm(file=path, column=column, **options))
 
 
 @pytest.fixture
@@ -42,12 +46,43 @@ def read(tmp_path):
         '"Time","speed"\n"0","0"\n"0,5","1500"\n"1,25","-2,5"\n',
         'T,speed,note,time\n9,0,"a, b",0\n9,1.5E+03,,0.5\n9,-2.5,"c\nd",1.25\n',
         "time_ms,speed\n0,0\n500,1500\n1250,-2.5\n",
+        "Time unit:,ms\ntime,speed\n0,0\n500,1500\n1250,-2.5\n",
+        "TimeMs,speed\n0,0\n500,1500\n1250,-2.5\n",
+        CLEAN.replace("0.5,1500\n", "0.5,1500\n" * 3),
         "Time (ms),speed [-]\n0,0\n500,1500\n1250,-2.5\n",
     ],
 )
 def test_files_as_people_save_them_read_as_the_clean_one(read, content):
     times, values, unit = read(content)
     assert (times.tolist(), values.tolist(), unit) == (TIMES, VALUES, "")
+
+
+@pytest.mark.parametrize(
+    ("header", "column", "encoding", "unit"),
+    [
+        ("时间(微秒),转速(转/分)", "转速", "gbk", "rpm"),
+        ("时间（微秒）,电流（安）", "电流", "utf-8", "A"),
+        ("Zeit [µs],Wärme [°C]", "Wärme", "cp1252", "°C"),
+        ("time [µs],speed", "speed", "cp1252", ""),
+        ("time [µs],speed [rpm]", "speed", "utf-16", "rpm"),
+        ("time [us],speed [rpm]", "speed", "utf-16-le", "rpm"),
+    ],
+)
+def test_common_encodings_are_recognised(read, header, column, encoding, unit):
+    found = read(f"{header}\r\n0,0\r\n500,1500\r\n".encode(encoding), column)
+    assert (found.times.tolist(), found.values.tolist(), found.unit) == ([0, 5e-4], [0, 1500], unit)
+
+
+def test_any_other_encoding_can_be_named(read):
+    assert read("time,ток\n0,7\n".encode("cp1251"), "ток", encoding="cp1251").values.tolist() == [7]
+
+
+@pytest.mark.parametrize("heading", ["ticks", "TIMEMS", "uptime", "t_rel"])
+def test_the_unit_of_an_unfamiliar_time_column_is_never_guessed(read, heading):
+    content = f"{heading},speed\n0,0\n500,1\n"
+    with pytest.raises(InputError, match=r"time_unit sets it.*none is stated"):
+        read(content, time_column=heading)
+    assert read(content, time_column=heading, time_unit="ms").times.tolist() == [0, 0.5]
 
 
 def test_a_unit_comes_from_the_option_or_else_the_header(read):
@@ -63,6 +98,8 @@ def test_a_unit_comes_from_the_option_or_else_the_header(read):
         ("x-axis,1,2\nsecond,Volt,Volt\n-1.0E-03,+2.0E+00,0\n+1.0E-03,+3.0E+00,0\n", "1"),
         ("Time;Channel A\n(ms);(V)\n\n-1,0;2,0\n1,0;3,0\n", "channel a"),
         ("Model,MSO\nLabel,CH1\n\nTIME,CH1 (V)\n-1e-3,2\n1e-3,3\n", "CH1"),
+        ("X,CH1,CH2,Start,Increment,\nSequence,Volt,Volt,-1e-03,2e-03\n0,9,2,\n1,9,3,\n", "CH2"),
+        ("Record Length,2,,-0.001,2,\nVertical Units,V,,0.001,3,\n", "CH1"),
     ],
 )
 def test_oscilloscope_exports_keep_their_units(read, content, column):
@@ -139,7 +176,8 @@ def test_two_rows_at_one_time_are_a_jump(read):
         ("time,speed\n", "no rows"),
         ("0,1\n1,2\n", "is a header"),
         ("", "is a header"),
-        (CLEAN.encode("utf-16"), "save it as CSV UTF-8"),
+        ("время,скорость\n0,1\n".encode("cp1251"), "set encoding"),
+        ("timestamp,speed\n1700000000000,1\n", "time_unit sets it.*none is stated"),
     ],
 )
 def test_a_gap_or_a_doubt_is_refused_with_its_cause(read, content, message):
@@ -152,7 +190,7 @@ def test_a_missing_or_oversized_file_is_refused(tmp_path):
     with pytest.raises(InputError, match="no such file"):
         read_column(path, "speed")
     with path.open("wb") as file:
-        file.truncate(csv_file.MAX_BYTES + 1)
+        file.truncate(files.MAX_BYTES + 1)
     with pytest.raises(InputError, match="at most 500 MB"):
         read_column(path, "speed")
 

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from fmuloop.description.signals import describe_python_signal, is_series
+
 
 def inline(value: Any) -> str:
     """TOML on one line. A library would move tables below plain keys, and so reorder the overrides."""
@@ -18,7 +20,7 @@ def inline(value: Any) -> str:
         return "[" + ", ".join(map(inline, value)) + "]"
     if isinstance(value, int | float):
         return repr(value).lower()
-    return quoted(as_text(value) if isinstance(value, type) else str(value))
+    return quoted(as_text(value))
 
 
 def quoted(text: str) -> str:
@@ -30,6 +32,8 @@ def as_text(value: Any) -> str:
     """Text without its quotes."""
     if isinstance(value, type):
         return f"{value.__module__}:{value.__qualname__}"
+    if is_series(value) or callable(value):
+        return describe_python_signal(value)
     return inline(value) if isinstance(value, Mapping | list | tuple | int | float) else str(value)
 
 

@@ -168,7 +168,10 @@ class Plan:
 
     def _build_signals(self, directory: Path) -> None:
         shortest = min(each.sample_time or self.sample_time for each in self.wiring.components.values())
-        span = Span(self.start, self.stop, self.sample_time, min(shortest, self.sample_time))
+        periods = {each.sample_time or self.sample_time for each in self.wiring.components.values()}
+        periods |= {self.sample_time, convert(self.description.record_interval or self.sample_time, "s")}
+        shortest, tolerance = min(shortest, self.sample_time), self.description.tolerance
+        span = Span(self.start, self.stop, self.sample_time, shortest, frozenset(periods), tolerance)
         targets: dict[Component, list[Terminal]] = {}
         for target, source in self.wiring.sources.items():
             targets.setdefault(source.component, []).append(target)

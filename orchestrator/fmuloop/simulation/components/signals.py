@@ -4,7 +4,7 @@ import logging
 import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,7 +17,7 @@ from fmuloop.description.units import conversion, convert, convert_difference, t
 from fmuloop.simulation.components.base import Component, Port, Terminal
 from fmuloop.simulation.components.fmu import FmuComponent
 from fmuloop.simulation.master.layout import Shape, Signal, Term
-from fmuloop.simulation.timebase import positive_time, refuse_endless
+from fmuloop.simulation.timebase import exact, positive_time, refuse_endless
 
 MAX_EVENTS_LISTED = 50
 MIN_FIXED_STEPS_PER_PERIOD = 20
@@ -29,6 +29,9 @@ class Span(NamedTuple):
     sample_time: float
     shortest_sample_time: float
     """Zero for a term that nothing samples."""
+    periods: frozenset[float]
+    """Of everything that samples or records."""
+    tolerance: float
 
 
 class SignalComponent(Component):
@@ -78,7 +81,10 @@ class SignalComponent(Component):
                 self.struct.constant += self._amount(wave.offset, term, is_difference=not wave.offset)
                 built = self._wave(wave, term, own_span, position)
             else:
-                built = self._file(directory / term.file, term) if term.file else self._table(term, own_span)
+                if term.steps or term.ramp:
+                    built = self._table(term, own_span)
+                else:
+                    built = self._data(term, directory, span, is_held=is_held)
                 built.amplitude = float(np.ptp(built.values))
             built.next_edge = -math.inf
             (held if is_held else continuous).append(built)
@@ -149,16 +155,29 @@ class SignalComponent(Component):
         self.jumps += [times[row + 1] for row in np.flatnonzero(np.diff(values))[:MAX_EVENTS_LISTED]]
         return Term(shape=Shape.HELD_TABLE, times=times, values=values)
 
-    def _file(self, path: Path, term: SignalTerm) -> Term:
-        from fmuloop.description.csv_file import read_column
+    def _data(self, term: SignalTerm, directory: Path, span: Span, *, is_held: bool) -> Term:
+        from fmuloop.description.signal_data import files, function, series
+        from fmuloop.description.signal_data.samples import Samples, placed_in_run
 
-        options: dict[str, Any] = term.model_dump(include={"time_column", "unit", "time_unit", "decimal"})
-        samples = read_column(path, str(term.column), **options)
+        is_stepped = term.interpolation == "hold"
+        if term.function:
+            instants = function.sample_instants(span.start, span.stop, map(exact, span.periods))
+            times, values = (
+                function.held_table(term.function, instants)
+                if is_held
+                else function.linear_table(term.function, instants, span.tolerance)
+            )
+            samples = Samples(times, values, term.unit or "")
+            is_stepped = is_held or not np.any(np.diff(times) * np.diff(values))
+        else:
+            samples = files.read_file(directory / term.file, term) if term.file else series.read_series(term)
+            with located(term.file or "series"):
+                samples = placed_in_run(samples, term, span.start, span.stop)
+        shape = Shape.HELD_TABLE if is_stepped else Shape.LINEAR_TABLE
         self.carries_unit |= bool(samples.unit)
         gain, offset = conversion(samples.unit, self.unit) if self.unit else to_si(samples.unit)
         if samples.unit:
             self._written_to_si = to_si(samples.unit)[0] / gain / to_si(self.unit)[0]
-        shape = Shape.HELD_TABLE if term.interpolation == "hold" else Shape.LINEAR_TABLE
         return Term(shape=shape, times=samples.times, values=samples.values * gain + offset)
 
     def _wave(self, wave: Sine | Chirp | Noise, term: SignalTerm, span: Span, position: int) -> Term:

@@ -1,0 +1,1 @@
+"""Signals given as data: files, pandas Series and functions of time."""
