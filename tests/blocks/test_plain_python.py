@@ -79,12 +79,13 @@ class Literals(Base):
         self.w = self.w * [1, 0.5, 2] + (1, 2, 3)
         self.v += [1, dt, 0]
         self.y[0] = (np.block([[self.square, self.pair[:, None]], [self.pair, 1]]) @ self.w)[2]
-        self.y[1] = np.linalg.norm([1, self.x]) + np.interp(self.x, [0, 1, 2.5], [0, 10, 5])
+        self.y[1] = np.linalg.norm([1, self.x], 1) + np.interp(self.x, [0, 1, 2.5], [0, 10, 5])
 
 
 class Iterates(Base):
     def setup(self):
         self.errors = [0] * 3
+        self.layers = [np.ones((2, 3)), np.ones((1, 2))]
 
     def step(self, t, dt):
         self.errors.append(self.x)
@@ -95,6 +96,11 @@ class Iterates(Base):
         self.y[4] = any(a > 2 for a in self.u) + 2 * all(abs(a) > 0.7 for a in self.u)
         self.y[5] = sum(self.v * k for k in (1, 0.5))[1]
         self.y[6] = max(range(8), key=self.merit)
+        for k in range(2):
+            self.layers[k] -= self.x
+        self.y[7] = self.layers[1][0, 1]
+        if t == 1:
+            self.errors = [0, 0, 0]
 
     def merit(self, k):
         return -abs(k - 2 * self.x)
@@ -163,6 +169,23 @@ class SharesList(Base):
         self.second = self.first
 
 
+class ChoosesMethod(Base):
+    def setup(self):
+        self.law = self.integrate
+
+    def integrate(self):
+        old, self.w = self.w, self.w + 1
+        self.y[0] = (self.w - old)[0]
+
+    def step(self, t, dt):
+        self.law()
+
+
+class AsksForType(Base):
+    def step(self, t, dt):
+        self.y[0] = isinstance(0.5 if t > 1 else 0, int)
+
+
 class OverlapsPartly(Base):
     def setup(self):
         self.head, self.tail = np.zeros(2), np.zeros(2)
@@ -175,7 +198,16 @@ class OverlapsPartly(Base):
 
 
 @pytest.mark.parametrize(
-    "block", [AddsBooleans, KeepsNarrowType, OutgrowsSixtyFourBits, SharesList, OverlapsPartly]
+    "block",
+    [
+        AddsBooleans,
+        KeepsNarrowType,
+        OutgrowsSixtyFourBits,
+        SharesList,
+        OverlapsPartly,
+        ChoosesMethod,
+        AsksForType,
+    ],
 )
 def test_what_compiled_code_cannot_do_keeps_its_meaning_in_the_interpreter(block):
     assert assert_means_the_same(block, "auto", inputs=inputs).program.engine == "python"

@@ -9,7 +9,7 @@ import functools
 import hashlib
 import sys
 from pathlib import Path
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, MethodType
 from typing import Any
 
 import numpy as np
@@ -137,7 +137,13 @@ class Dependencies:
         elif kind in (list, dict, frozenset) and len(value) <= MAX_ITEMS:
             add(kind.__name__)
             self._add(tuple(value.items() if kind is dict else value))
-        elif kind is staticmethod:
+        elif kind is MethodType:
+            add("method")
+            self._add((value.__func__, value.__self__))
+        elif kind is functools.partial:
+            add("partial")
+            self._add((value.func, value.args, value.keywords))
+        elif kind in (staticmethod, classmethod):
             add(kind.__name__)
             self._add(value.__func__)
         elif kind is property:

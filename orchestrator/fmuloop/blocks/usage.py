@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from types import CodeType, FunctionType
 from typing import NamedTuple
 
-_INDIRECT = {"setattr", "vars", "__dict__", "__setattr__"}
+_INDIRECT = {"setattr", "getattr", "vars", "__dict__", "__setattr__"}
 _GROWING = {"append", "insert", "extend"}
 _OTHER_LIST_CHANGES = {"pop", "remove", "reverse", "sort"}
 
@@ -25,7 +25,7 @@ class Usage(NamedTuple):
 
     @property
     def is_indirect(self) -> bool:
-        """Whether the code may assign attributes that it does not name."""
+        """Whether the code may assign attributes, or call methods, that it does not name."""
         return bool(self.names & _INDIRECT)
 
 

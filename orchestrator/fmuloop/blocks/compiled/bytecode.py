@@ -44,11 +44,12 @@ class _Patcher:
             self._report(0, "compiled code has generators only in sum, min and max; write a list")
         for index, instruction in enumerate(self._instructions):
             self._patch(index, instruction)
+        handlers = self._code.co_exceptiontable if flags & inspect.CO_GENERATOR else b""
         return self._code.replace(
             co_code=bytes(self._units),
             co_consts=tuple(self._constants),
             co_flags=flags,
-            co_exceptiontable=b"",
+            co_exceptiontable=handlers,
         )
 
     def _patch(self, index: int, instruction: dis.Instruction) -> None:
@@ -66,10 +67,7 @@ class _Patcher:
             self._report(index, "compiled code cannot import; move this to the top of the file")
             self._replace(index - 2, index, *self._load(TypedConstant(UNTYPED)))
         elif name == "COPY" and argument == 1:
-            # Numba loses the value of `(x := ...)`, unless it is stored first and then loaded.
-            store = self._instructions[index + 1]
-            if store.opname == "STORE_FAST" and not store.is_jump_target:
-                self._replace(index, index + 1, ("STORE_FAST", store.arg or 0), ("LOAD_FAST", store.arg or 0))
+            self._store_before_copy(index)
         elif name == "IMPORT_FROM":
             self._replace(index, index, ("COPY", 1))
         elif name == "FORMAT_WITH_SPEC" or (name == "FORMAT_VALUE" and argument & _HAS_FORMAT_SPECIFIER):
@@ -83,6 +81,15 @@ class _Patcher:
             last = next(k for k in later if self._instructions[k].opname not in _WITHIN_SUPER_CALL)
             if method := _parent_method(self._function, self._owner, self._instructions[last]):
                 self._replace(index, last, *self._load(method), ("LOAD_FAST", 0))
+
+    def _store_before_copy(self, index: int) -> None:
+        """Numba loses the value of `(x := ...)`, unless it is stored first and then loaded."""
+        store = self._instructions[index + 1]
+        argument = store.arg or 0
+        if store.opname == "STORE_FAST" and not store.is_jump_target:
+            self._replace(index, index + 1, ("STORE_FAST", argument), ("LOAD_FAST", argument))
+        elif store.opname == "STORE_FAST_LOAD_FAST" and not store.is_jump_target:  # from Python 3.13
+            self._replace(index, index + 1, ("STORE_FAST", argument >> 4), ("LOAD_FAST_LOAD_FAST", argument))
 
     def _is_consumed_whole(self, index: int, inner: CodeType) -> bool:
         """Whether this is a generator expression that means the same as a list comprehension."""

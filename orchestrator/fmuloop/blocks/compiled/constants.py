@@ -108,6 +108,8 @@ def _numba_may_use(value: Any) -> bool:
     # Numba's random numbers are not NumPy's: they would ignore a seed. Its `print` needs the interpreter.
     if isinstance(value, ModuleType) or is_method or value is print or "random" in module:
         return False
+    if value is isinstance or value is type:  # a variable that is an int and later a float is always a float
+        return False
     if not is_library(value) and not (module.startswith("numba.") and hasattr(value, "__name__")):
         return False
     try:

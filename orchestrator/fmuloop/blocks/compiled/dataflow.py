@@ -56,6 +56,11 @@ class Dataflow:
         found = self._definitions[variable.name]
         return found[0] if len(found) == 1 else None
 
+    def origin(self, variable: Any) -> Any:
+        """As `definition`, but through any copies of the variable."""
+        found = self.definition(variable)
+        return self.origin(found) if isinstance(found, ir.Var) else found
+
     def callee(self, node: Any) -> Any:
         return self._known.get(node.func.name) if operation_of(node) == "call" else None
 

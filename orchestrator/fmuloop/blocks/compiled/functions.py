@@ -201,6 +201,18 @@ def _norm(x):
     return math.sqrt(total)
 
 
+def _vector_norm(x, ord):
+    if ord == 2:
+        return _norm(x)
+    total = 0.0
+    for item in x:
+        size = abs(item)
+        total = total + size**ord if ord != math.inf else size if size > total or size != size else total
+    if not ord > 0:
+        raise ValueError
+    return total if ord == math.inf else total ** (1 / ord)
+
+
 def _norms(x, axis):
     if not -2 <= axis < 2:
         raise ValueError
@@ -309,6 +321,10 @@ def _clip(ranks: tuple[int, ...], names: set[str]) -> Any:
     return _clip_array if any(ranks) else _clip_scalar
 
 
+def _choose_norm(ranks: tuple[int, ...], names: set[str]) -> Any:
+    return _norms if ranks == (2, 0) and "axis" in names else _vector_norm if ranks == (1, 0) else _norm
+
+
 def _product(ranks: tuple[int, ...], names: set[str]) -> Any:
     products: dict[Any, Any] = {
         (1, 1): _vector_vector,
@@ -332,7 +348,7 @@ SUBSTITUTES: dict[Any, Callable[[tuple[int, ...], set[str]], Any]] = {
     np.matmul: _product,
     np.outer: lambda ranks, names: _outer if ranks == (1, 1) else None,
     np.linalg.inv: lambda ranks, names: _inverse,
-    np.linalg.norm: lambda ranks, names: _norms if ranks == (2, 0) and "axis" in names else _norm,
+    np.linalg.norm: _choose_norm,
     np.linalg.solve: lambda ranks, names: _solve_vector if ranks == (2, 1) else _solve_matrix,
 }
 """For each function, what chooses its substitute from the arguments' dimensions and the keywords.

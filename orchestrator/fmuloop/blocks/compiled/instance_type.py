@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import operator
 from types import SimpleNamespace
 from typing import Any
 
@@ -9,7 +10,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.registry import cpu_target
-from numba.extending import models, register_model
+from numba.extending import lower_builtin, models, register_model
 
 from fmuloop.blocks.compiled.numbers import is_narrow
 from fmuloop.blocks.compiled.object_type import ObjectType
@@ -153,6 +154,11 @@ class InstanceType(ObjectType):
 
 def _is_written_by_dataclass(kind: type, initialiser: Any) -> bool:
     return dataclasses.is_dataclass(kind) and initialiser.__code__.co_filename == "<string>"
+
+
+@lower_builtin(operator.is_, InstanceType, InstanceType)  # type: ignore[untyped-decorator]
+def _is_same(context: Any, builder: Any, signature: Any, pair: Any) -> Any:
+    return builder.icmp_unsigned("==", *(builder.extract_value(instance, 0) for instance in pair))
 
 
 register_model(InstanceType)(lambda manager, kind: models.StructModel(manager, kind, [("meminfo", _MEMINFO)]))

@@ -47,9 +47,12 @@ class _CheckedLower(Lower):  # type: ignore[misc]
             if index is not None and self._copied_into_slice(statement.target, index, statement.value):
                 return
             self._check_index(statement.target, index)
-            if getattr(self.typeof(statement.target.name), "dtype", None) == types.int64:
+            taken, item = getattr(self.typeof(statement.target.name), "dtype", None), statement.value.name
+            if taken == types.int64:
                 for value in self._reals([statement.value]):
                     self.check_fits_integer(value)
+            else:
+                self.check_in_range(self.loadvar(item), self.typeof(item), taken)
         super().lower_inst(statement)
 
     def _copied_into_slice(self, *variables: Any) -> bool:

@@ -40,5 +40,7 @@ def reason_of(error: Exception) -> str:
     if call := re.search(r">>> (.*)", text):
         is_read_only = call[1].startswith(("setitem(readonly", "static_setitem(readonly"))
         return READ_ONLY if is_read_only else f"Numba has no {call[1][:_MAX_REASON_LENGTH]}"
-    lines = (line.strip() for line in text.splitlines() if not line.startswith("Failed in "))
+    lines = (
+        line.strip() for line in text.splitlines() if not line.startswith(("Failed in ", "- Resolution"))
+    )
     return next(filter(None, lines), type(error).__name__)[:_MAX_REASON_LENGTH].rstrip(".")

@@ -6,6 +6,7 @@ from types import FunctionType
 from typing import Any
 
 import numpy as np
+from numba import types
 from numba.core import analysis, inline_closurecall, ir, ir_utils, untyped_passes
 from numba.core.compiler_machinery import FunctionPass, register_pass
 
@@ -110,6 +111,14 @@ class _Rewriter:
             if each.target.name not in self.as_tuples and (rows := self.flow.mixed_rows(each.value)):
                 self.matrices.add(each.target.name)
                 self.as_tuples |= {each.target.name, *(row.name for row in rows)}
+        self.float_lists = {  # as in `self.errors = [0, 0]`, where other steps store floats
+            each.value.name
+            for block in blocks.values()
+            for each in block.find_insts(ir.SetAttr)
+            if isinstance(owner := self.known.get(each.target.name), BlockType)
+            and each.attr in owner.slots
+            and owner.held_type(owner.slots[each.attr]) == types.List(types.float64)
+        }
         self.whole_powers = {
             id(each)
             for each in assignments
@@ -182,6 +191,8 @@ class _Rewriter:
         if isinstance(statement, ir.SetAttr):
             yield from self._call(assignment(statement.attr), statement.target, statement.value)
         elif isinstance(statement, ir.SetItem):
+            if self._puts_array_back(statement):
+                return
             yield from self._note_item(statement.target, statement.value)
             if self.is_thorough:
                 statement.value = yield from self._call(operands.ITEMS, statement.target, statement.value)
@@ -218,20 +229,41 @@ class _Rewriter:
             node = ir.Expr.build_tuple(node.items, node.loc)
             if statement.target.name in self.matrices:
                 return (yield from self._call(sequences.UNIFORM, (yield from self._hold(node))))
+        elif operation == "build_list" and statement.target.name in self.float_lists:
+            for index, item in enumerate(items := list(node.items)):
+                items[index] = yield from self._call(operands.REAL, item)
+            node.items = items
         elif self.is_thorough and (
             operation == "getiter" or (operation == "getitem" and node.index.name not in self.known)
         ):
             node.value = yield from self._call(sequences.UNIFORM, node.value)
         return node
 
+    def _attribute(self, variable: Any) -> tuple[Any, str]:
+        """The block and the name of the attribute that a variable was read from, if it was."""
+        source = self.flow.origin(variable)
+        owner = self.known.get(source.value.name) if operation_of(source) == "getattr" else None
+        return (
+            (owner, source.attr)
+            if isinstance(owner, BlockType) and source.attr in owner.slots
+            else (None, "")
+        )
+
     def _note_item(self, container: Any, item: Any) -> Iterator[Any]:
         """A list of integers on a block may get a float."""
-        source = self.flow.definition(container)
-        while isinstance(source, ir.Var):
-            source = self.flow.definition(source)
-        owner = self.known.get(source.value.name) if operation_of(source) == "getattr" else None
-        if isinstance(owner, BlockType) and source.attr in owner.slots:
-            yield from self._call(owner.item_notice(source.attr), item)
+        owner, name = self._attribute(container)
+        if owner:
+            yield from self._call(owner.item_notice(name), item)
+
+    def _puts_array_back(self, statement: Any) -> bool:
+        """Whether this ends `self.layers[k] -= ...` on a list of arrays, and so changes nothing."""
+        owner, name = self._attribute(statement.target)
+        kind = owner and owner.held_type(owner.slots[name])
+        update = self.flow.origin(statement.value)
+        if not isinstance(kind, types.BaseTuple) or operation_of(update) != "inplace_binop":
+            return False
+        is_item = update.lhs.is_temp and operation_of(self.flow.origin(update.lhs)) == "getitem"
+        return is_item and all(isinstance(item, types.Array) for item in kind)
 
     def _load(self, value: Any, original: Any, loc: Any) -> Any:
         constant = self.unit.constant(value)
@@ -248,6 +280,8 @@ class _Rewriter:
         method = self.flow.definition(node.func)
         if operation_of(method) == "getattr" and method.attr in ("append", "insert") and arguments:
             yield from self._note_item(method.value, arguments[-1])
+        if operation_of(method) == "getattr" and method.attr == "astype":
+            yield from self._name_dtypes(node)
         if not is_library(callee):
             return node
         if callee is round and len(arguments) == 2:
@@ -270,12 +304,25 @@ class _Rewriter:
         for index, argument in enumerate(arguments):
             if conversion := self._conversion(callee, index, argument):
                 arguments[index] = yield from self._call(conversion, argument)
-        node.args, node.kws = arguments, list(node.kws)
-        for index, (name, argument) in enumerate(node.kws):
-            if name == "dtype" and any(self.known.get(argument.name) is kind for kind in DTYPES):
-                dtype = ir.Global("dtype", DTYPES[self.known[argument.name]].type, node.loc)
-                node.kws[index] = name, (yield from self._hold(dtype))
+        node.args = arguments
+        if is_numpy_function(callee):
+            yield from self._name_dtypes(node)
         return node
+
+    def _name_dtypes(self, node: Any) -> Iterator[Any]:
+        """Numba takes `np.float64` as a dtype, but not always `float`."""
+
+        def converted(argument: Any) -> Statements:
+            kind = self.known.get(argument.name)
+            if not any(kind is each for each in DTYPES):
+                return argument
+            return (yield from self._hold(ir.Global("dtype", DTYPES[kind].type, node.loc)))
+
+        node.args, node.kws = list(node.args), list(node.kws)
+        for index, argument in enumerate(node.args):
+            node.args[index] = yield from converted(argument)
+        for index, (name, argument) in enumerate(node.kws):
+            node.kws[index] = name, (yield from converted(argument))
 
     def _conversion(self, callee: Any, index: int, argument: Any) -> Any:
         """What an argument of one of Python's or NumPy's functions must pass through."""

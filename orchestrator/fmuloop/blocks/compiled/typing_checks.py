@@ -144,6 +144,8 @@ class _Checker:
         for kind in map(self._type, variables):
             if is_number(kind) and kind != merged and (is_narrow(kind) or is_narrow(merged)):
                 yield f"a value is both {kind} and {merged} here; convert it to one type"
+            elif isinstance(kind, types.List) and kind.dtype != getattr(merged, "dtype", kind.dtype):
+                yield f"a list holds either {kind.dtype} or {merged.dtype} here; write its numbers as floats"
 
     def _check_operator(self, node: Any) -> Iterator[str]:
         function = operator_of(node)

@@ -16,13 +16,16 @@ def read_workbook(path: Path, term: SignalTerm) -> Recording:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        with CalamineWorkbook.from_path(path, load_merged_cells=False) as workbook:
+        with CalamineWorkbook.from_path(path) as workbook:
             names = workbook.sheet_names
             if term.sheet is not None:
                 require_choice("sheet", term.sheet, names)
                 names = [term.sheet]
             sheets = {
-                name: workbook.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in names
+                name: workbook.get_sheet_by_name(name, load_merged_cells=False).to_python(
+                    skip_empty_area=False
+                )
+                for name in names
             }
     except CalamineError as error:
         raise InputError(f"this workbook cannot be opened ({error}). Save it again as .xlsx.") from None
