@@ -7,7 +7,7 @@ import numpy as np
 from fmuloop import Array, Block, Input, Output, field
 
 
-class Table(Block):
+class LookupTable(Block):
     outside: Literal["hold", "extrapolate"] = field(
         "hold", "", "What happens beyond the first and last points"
     )
@@ -34,7 +34,7 @@ def _between(first: float, second: float, share: float) -> float:
     return (1 - share) * first + share * second
 
 
-class Table1D(Table):
+class Table1D(LookupTable):
     """Linear interpolation in a table of one input.
 
     value = values[i] at x = points[i]
@@ -58,7 +58,7 @@ class Table1D(Table):
         self.value = self.lookup(self.x)
 
 
-class Table2D(Table):
+class Table2D(LookupTable):
     """Bilinear interpolation in a table of two inputs.
 
     value = values[i, j] at x = x_points[i], y = y_points[j]

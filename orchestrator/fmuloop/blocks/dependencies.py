@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from fmuloop._support.files import digest
-from fmuloop.blocks.forms import ArrayHeader, Constant, Form, Link, Record, Scalar
+from fmuloop.blocks.forms import ArrayHeader, Constant, Form, ObjectRecord, Scalar, SharedObject
 from fmuloop.blocks.instances import CastOnAssignment, is_block_class
 from fmuloop.blocks.objects import (
     LITERALS,
@@ -40,7 +40,7 @@ def compiler_key() -> str:
 class Dependencies:
     """What the `step` of the block in `record` reaches."""
 
-    def __init__(self, record: Record) -> None:
+    def __init__(self, record: ObjectRecord) -> None:
         self.functions: list[FunctionType] = []
         self.is_complete = True
         self.uses_numpy = False
@@ -66,7 +66,7 @@ class Dependencies:
         return digest(*(ascii((code.co_filename, code.co_firstlineno, code.co_linetable)) for code in codes))
 
     def _add_form(self, form: Form) -> None:
-        if isinstance(form, Record):
+        if isinstance(form, ObjectRecord):
             self._add(form.kind, may_be_called=False)
             constants = {}
             for slot in form.slots:
@@ -84,7 +84,7 @@ class Dependencies:
             self._parts.append(f"{form.kind.__name__} {form.may_widen}")
             if form.choices:
                 self._add(form.choices)
-        elif isinstance(form, Link):
+        elif isinstance(form, SharedObject):
             self._parts.append("link")
             self._add_form(form.target)
         else:

@@ -80,7 +80,7 @@ class Slot(NamedTuple):
     declared: bool = False
 
 
-class Record(NamedTuple):
+class ObjectRecord(NamedTuple):
     """A block or a helper object; or a tuple or an unchanging list, if `kind` is `tuple`."""
 
     kind: type
@@ -88,10 +88,10 @@ class Record(NamedTuple):
     size: int
 
 
-class Link(NamedTuple):
+class SharedObject(NamedTuple):
     """The distance in bytes from here to an object that several attributes may share."""
 
-    target: Record | GeneratorState
+    target: ObjectRecord | GeneratorState
     size: int = WORD
 
 
@@ -102,4 +102,4 @@ class Constant(NamedTuple):
     size: int = 0
 
 
-Form = Scalar | ArrayHeader | GeneratorState | Record | Link | Constant
+Form = Scalar | ArrayHeader | GeneratorState | ObjectRecord | SharedObject | Constant

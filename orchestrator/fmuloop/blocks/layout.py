@@ -20,9 +20,9 @@ from fmuloop.blocks.forms import (
     Constant,
     Form,
     GeneratorState,
-    Link,
-    Record,
+    ObjectRecord,
     Scalar,
+    SharedObject,
     Slot,
 )
 from fmuloop.blocks.instances import attributes, fields_of, is_block
@@ -65,12 +65,12 @@ class Layout:
         self.numbers: list[Location] = []
         self.arrays: list[Location] = []
         self.links: list[Location] = []
-        self.records: dict[int, Record] = {}
+        self.records: dict[int, ObjectRecord] = {}
         """By the id of the block or helper object."""
         self.unplaceable: set[int] = set()
         """The ids of objects that refer to themselves, and of changing lists with several holders."""
         self._lists: dict[int, bool] = {}
-        self._linked: dict[int, tuple[Any, Record | GeneratorState, list[list[Location]]] | None] = {}
+        self._linked: dict[int, tuple[Any, ObjectRecord | GeneratorState, list[list[Location]]] | None] = {}
         self.record = self._place_block(block, "", HEADER_BYTES)
         self.size = HEADER_BYTES + self.record.size
         self.linked: dict[int, tuple[Any, int]] = {}
@@ -89,18 +89,18 @@ class Layout:
         """The ids of the objects, other than blocks and arrays, whose state is in the memory."""
         return {*self.linked, *(key for key, is_changed in self._lists.items() if is_changed)}
 
-    def _place_block(self, block: Any, path: str, start: int) -> Record:
+    def _place_block(self, block: Any, path: str, start: int) -> ObjectRecord:
         if id(block) in self.records:
             raise InputError(
                 f"{path[:-1]}: this {type(block).__name__} is in use elsewhere too. Give each place its own."
             )
         self.blocks[path] = block
-        self.records[id(block)] = Record(type(block), (), 0)
+        self.records[id(block)] = ObjectRecord(type(block), (), 0)
         return self._place_object(block, dict(attributes(block)), fields_of(block), path, start)
 
     def _place_object(
         self, owner: Any, values: dict[str, Any], fields: dict[str, Field], path: str, start: int
-    ) -> Record:
+    ) -> ObjectRecord:
         # `self.count += 1` may start from the class's `count = 0`.
         defaults = [
             (name, value)
@@ -113,15 +113,19 @@ class Layout:
 
     def _place(
         self, kind: type, owner: Any, members: Iterable[tuple[str, str, Any]], fields: Any, start: int
-    ) -> Record:
+    ) -> ObjectRecord:
         slots, size = [], 0
         for name, path, value in members:
             form = self._form(value, name, fields.get(name), path, start + size)
             slots.append(slot := Slot(name, size, form, name in fields))
-            lists: dict[type, Any] = {Scalar: self.numbers, ArrayHeader: self.arrays, Link: self.links}
+            lists: dict[type, Any] = {
+                Scalar: self.numbers,
+                ArrayHeader: self.arrays,
+                SharedObject: self.links,
+            }
             lists.get(type(form), []).append(Location(path, owner, slot, start + size, value))
             size += form.size
-        return Record(kind, tuple(slots), size)
+        return ObjectRecord(kind, tuple(slots), size)
 
     def _form(self, value: Any, name: str, declared: Field | None, path: str, start: int) -> Form:
         kind, is_used = type(value), not name or name in self.usage.names
@@ -166,7 +170,7 @@ class Layout:
             self._linked[id(value)] = None  # until it is complete
             outer = self.numbers, self.arrays, self.links
             self.numbers, self.arrays, self.links = [], [], []
-            form: Record | GeneratorState = GeneratorState()
+            form: ObjectRecord | GeneratorState = GeneratorState()
             if not _is_pcg64(value):
                 used = {
                     name: item for name, item in own_attributes(value).items() if name in self.usage.names
@@ -177,7 +181,7 @@ class Layout:
         if (linked := self._linked[id(value)]) is None:
             self.unplaceable.add(id(value))
             return Constant(value)
-        return Link(linked[1])
+        return SharedObject(linked[1])
 
     def constants(self) -> Iterator[Any]:
         """The values that the step names but that have no place in the memory."""
@@ -187,7 +191,7 @@ class Layout:
                 if not name or name in self.usage.names:
                     if isinstance(form, Constant):
                         yield form.value
-                    elif isinstance(form, Record) and form.kind is tuple:
+                    elif isinstance(form, ObjectRecord) and form.kind is tuple:
                         waiting.append(form)
 
 

@@ -19,11 +19,20 @@ from fmuloop.blocks.compiled.values import (
     refusal,
     unchanged,
 )
-from fmuloop.blocks.forms import ArrayHeader, Constant, Form, GeneratorState, Link, Record, Scalar, Slot
+from fmuloop.blocks.forms import (
+    ArrayHeader,
+    Constant,
+    Form,
+    GeneratorState,
+    ObjectRecord,
+    Scalar,
+    SharedObject,
+    Slot,
+)
 
 
 class BlockType(ObjectType):
-    def __init__(self, unit: Any, record: Record) -> None:
+    def __init__(self, unit: Any, record: ObjectRecord) -> None:
         super().__init__(unit, record.kind)
         self.slots = {slot.name: slot for slot in record.slots}
         self._widened: dict[str, Any] = {}
@@ -44,7 +53,7 @@ class BlockType(ObjectType):
             return types.Array(NUMBERS[form.kind], form.dimensions, "C", readonly=form.is_shared)
         if isinstance(form, Scalar):
             return scalar_slots.initial_type(form)
-        if isinstance(form, Link):
+        if isinstance(form, SharedObject):
             return self._initial_type(form.target)
         if isinstance(form, GeneratorState):
             return self.unit.generator_type
@@ -65,9 +74,9 @@ class BlockType(ObjectType):
             return array_slots.read(lower, place, form, kind)
         if isinstance(form, Scalar):
             return scalar_slots.read(lower, place, form, kind)
-        if isinstance(form, Link):
+        if isinstance(form, SharedObject):
             return pointer(builder, place, load_word(builder, place, 0, invariant=True), ir.IntType(8))
-        if isinstance(form, Record) and form.kind is tuple:
+        if isinstance(form, ObjectRecord) and form.kind is tuple:
             items = [self._read(lower, place, item) for item in form.slots]
             return lower.context.make_tuple(builder, kind, items)
         return place

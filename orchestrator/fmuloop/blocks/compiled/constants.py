@@ -13,7 +13,7 @@ from fmuloop.blocks.compiled.functions import C_FUNCTIONS, SUBSTITUTES, Unsubsti
 from fmuloop.blocks.compiled.sequences import REPLACEMENTS
 from fmuloop.blocks.compiled.values import Operation, TypedConstant, Unusable, c_function, symbol
 from fmuloop.blocks.dependencies import MAX_ITEMS
-from fmuloop.blocks.forms import Constant, Record, Slot
+from fmuloop.blocks.forms import Constant, ObjectRecord, Slot
 from fmuloop.blocks.layout import MAX_SEQUENCE_LENGTH
 from fmuloop.blocks.objects import (
     is_helper_class,
@@ -90,7 +90,7 @@ def translate(unit: Any, value: Any) -> Any:
         return TypedConstant(Operation(value.__name__, unit.instance_type(value).plan_creation))
     if is_helper_class(type(value)):
         slots = tuple(Slot(name, 0, Constant(item)) for name, item in own_attributes(value).items())
-        return TypedConstant(unit.block_type(Record(type(value), slots, 0)))
+        return TypedConstant(unit.block_type(ObjectRecord(type(value), slots, 0)))
     if is_library(value) and value in REPLACEMENTS:
         return REPLACEMENTS[value]
     if is_library(value) and value in SUBSTITUTES:

@@ -34,7 +34,7 @@ from fmuloop.blocks.compiled.rewriting import InlineComprehensions, Rewrite
 from fmuloop.blocks.compiled.typing_checks import CheckedTyping, TypesOnly, TypingErrors
 from fmuloop.blocks.compiled.values import UNTYPED, CallPlan, Operation, Planner, refusal, unit_in_progress
 from fmuloop.blocks.dependencies import compiler_key
-from fmuloop.blocks.forms import Constant, Form, Link, Record
+from fmuloop.blocks.forms import Constant, Form, ObjectRecord, SharedObject
 from fmuloop.blocks.layout import Layout
 from fmuloop.blocks.objects import LITERALS
 from fmuloop.blocks.tracebacks import CompilerFaultError, NotCompilableError, is_installed, is_ours, quote
@@ -150,7 +150,7 @@ class CompilationUnit:
     def active(self) -> Attempt:
         return self._attempts[-1]
 
-    def block_type(self, record: Record) -> BlockType:
+    def block_type(self, record: ObjectRecord) -> BlockType:
         """Blocks that are laid out alike share a type, and so their compiled methods."""
         key = _structure(record, self.usage.names)
         if key not in self._block_types:
@@ -310,14 +310,14 @@ class CompilationUnit:
 
 
 def _structure(form: Form, names: Collection[str]) -> Any:
-    if isinstance(form, Record):
+    if isinstance(form, ObjectRecord):
         # A constant that only `setup` uses must not set two blocks of a list apart.
         slots = (
             s for s in form.slots if not (isinstance(s.form, Constant) and s.name and s.name not in names)
         )
         return form.kind, tuple((slot.name, slot.declared, _structure(slot.form, names)) for slot in slots)
-    if isinstance(form, Link):
-        return Link, _structure(form.target, names)
+    if isinstance(form, SharedObject):
+        return SharedObject, _structure(form.target, names)
     if isinstance(form, Constant):
         return ascii(form.value) if type(form.value) in LITERALS else id(form.value)
     return type(form), form

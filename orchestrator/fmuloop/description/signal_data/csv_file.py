@@ -14,8 +14,8 @@ from typing import NamedTuple, TextIO
 import numpy as np
 
 from fmuloop._support.errors import InputError
-from fmuloop.description.signal_data.csv_header import Header, find_header
-from fmuloop.description.signal_data.samples import Column, Floats, Recording
+from fmuloop.description.signal_data.csv_header import CsvHeader, find_header
+from fmuloop.description.signal_data.samples import Floats, NumberColumn, Recording
 from fmuloop.description.signals import SignalTerm
 
 ROWS_PER_CHUNK = 5_000
@@ -61,11 +61,11 @@ def read_table(file: TextIO, term: SignalTerm, separators: str) -> Recording:
     if header.start_and_increment:
         start, increment = header.start_and_increment
         times = np.round(start + times * increment, 15)
-    time_column = Column(header.headings[header.time], times, header.time_unit)
-    return Recording(time_column, Column(header.headings[header.value], values, header.unit), lines)
+    time_column = NumberColumn(header.headings[header.time], times, header.time_unit)
+    return Recording(time_column, NumberColumn(header.headings[header.value], values, header.unit), lines)
 
 
-def _chunks(text: Iterable[str], header: Header, lines_above: int) -> Iterator[_Cells]:
+def _chunks(text: Iterable[str], header: CsvHeader, lines_above: int) -> Iterator[_Cells]:
     reader = csv.reader(text, delimiter=header.separator, skipinitialspace=True, strict=True)
     time, value, width = header.time, header.value, header.width
     while True:
@@ -89,7 +89,7 @@ def _chunks(text: Iterable[str], header: Header, lines_above: int) -> Iterator[_
             return
 
 
-def _fitted(row: list[str], width: int, header: Header, line: int) -> list[str]:
+def _fitted(row: list[str], width: int, header: CsvHeader, line: int) -> list[str]:
     """A row with more or fewer cells than the header, if its cells still lie under their headings."""
     if "".join(row[width:]).strip() or (header.separator == " " and not all([*row, ""][:width])):
         advice = " With decimal commas, separate the cells by semicolons." if header.separator == "," else ""
@@ -100,7 +100,7 @@ def _fitted(row: list[str], width: int, header: Header, line: int) -> list[str]:
 class _Numbers:
     """Turns cells into numbers, and requires one decimal mark throughout the file."""
 
-    def __init__(self, header: Header, decimal: str | None) -> None:
+    def __init__(self, header: CsvHeader, decimal: str | None) -> None:
         self.header = header
         self.decimal = decimal
         self.first_use: dict[str, str] = {}

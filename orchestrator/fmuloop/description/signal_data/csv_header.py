@@ -14,7 +14,7 @@ MAX_HEADER_LENGTH = 100_000
 _TIME_UNIT_NOTE = re.compile(r"(?i)(?:\b(?:time|horizontal|x)[ _-]?(?:units?|in)|时间单位)\W+(\w+)")
 
 
-class Header(NamedTuple):
+class CsvHeader(NamedTuple):
     line: int
     """The last line above the numbers."""
     separator: str
@@ -31,7 +31,7 @@ class Header(NamedTuple):
         return max(index for index, heading in enumerate(self.headings) if heading) + 1
 
 
-def find_header(file: TextIO, term: SignalTerm, separators: str) -> Header:
+def find_header(file: TextIO, term: SignalTerm, separators: str) -> CsvHeader:
     """Leaves the file at the first line of numbers."""
     lines = [file.readline(MAX_HEADER_LENGTH) for _ in range(MAX_LINES_ABOVE_HEADER + 10)]
     header = _tektronix(lines, term) or _rigol(lines, term) or _search(lines, term, separators)
@@ -46,7 +46,7 @@ def _cells(line: str, separator: str) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
-def _search(lines: list[str], term: SignalTerm, separators: str) -> Header:
+def _search(lines: list[str], term: SignalTerm, separators: str) -> CsvHeader:
     """The first line that names both columns, with whichever separator that takes."""
     with_value: list[str] = []
     with_time: list[str] = []
@@ -58,7 +58,7 @@ def _search(lines: list[str], term: SignalTerm, separators: str) -> Header:
             if times and values and not (separator == " " and _is_title(headings, lines[number])):
                 time, value = _only(times, headings, "time_column"), _only(values, headings, "column")
                 if time != value:
-                    return _with_units(Header(number, separator, headings, time, value), lines)
+                    return _with_units(CsvHeader(number, separator, headings, time, value), lines)
             if separator != " ":
                 with_time = with_time or (headings if times else [])
                 with_value = with_value or (headings if values else [])
@@ -91,7 +91,7 @@ def _is_title(words: list[str], next_line: str) -> bool:
     return len(below) != len([word for word in words if word]) or not re.match(r"[-+.]*\d", below[0])
 
 
-def _with_units(header: Header, lines: list[str]) -> Header:
+def _with_units(header: CsvHeader, lines: list[str]) -> CsvHeader:
     """From a row below the headings, or for the time from a note above them."""
     rows = ((number, _cells(line, header.separator)) for number, line in enumerate(lines, 1))
     number, cells = next(((n, cells) for n, cells in rows if n > header.line and any(cells)), (0, []))
@@ -109,7 +109,7 @@ def _channel(channels: list[str], term: SignalTerm) -> int:
     return _only(found, channels, "column")
 
 
-def _rigol(lines: list[str], term: SignalTerm) -> Header | None:
+def _rigol(lines: list[str], term: SignalTerm) -> CsvHeader | None:
     """`X,CH1,Start,Increment`, and below that `Sequence,Volt` with the two numbers, in seconds."""
     headings, second = ([cell for cell in _cells(line, ",") if cell] for line in lines[:2])
     if headings[:1] + headings[-2:] != ["X", "Start", "Increment"] or len(second) != len(headings):
@@ -119,10 +119,10 @@ def _rigol(lines: list[str], term: SignalTerm) -> Header | None:
     except ValueError:
         return None
     value = 1 + _channel(headings[1:-2], term)
-    return Header(2, ",", headings[:-2], 0, value, "s", second[value], (start, increment))
+    return CsvHeader(2, ",", headings[:-2], 0, value, "s", second[value], (start, increment))
 
 
-def _tektronix(lines: list[str], term: SignalTerm) -> Header | None:
+def _tektronix(lines: list[str], term: SignalTerm) -> CsvHeader | None:
     """The TDS series: settings in the first two columns, beside the times and values in the last two."""
     rows = [_cells(line, ",") for line in lines[:20]]
     if rows[0][:1] != ["Record Length"] or len(rows[0]) < 5:
@@ -131,4 +131,4 @@ def _tektronix(lines: list[str], term: SignalTerm) -> Header | None:
     source = settings.get("Source", "CH1")
     _channel([source], term)
     units = settings.get("Horizontal Units", "s"), settings.get("Vertical Units", "")
-    return Header(0, ",", ["", "", "", "time", source], 3, 4, *units)
+    return CsvHeader(0, ",", ["", "", "", "time", source], 3, 4, *units)

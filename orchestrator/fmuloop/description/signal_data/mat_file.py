@@ -9,7 +9,7 @@ import numpy as np
 
 from fmuloop._support.errors import InputError, suggest
 from fmuloop.description.signal_data.headings import matching
-from fmuloop.description.signal_data.samples import Column, Recording
+from fmuloop.description.signal_data.samples import NumberColumn, Recording
 from fmuloop.description.signals import SignalTerm
 
 MAX_VECTORS_PER_MATRIX = 1000
@@ -44,7 +44,7 @@ def read_mat(path: Path, term: SignalTerm) -> Recording:
         raise InputError(f"{name} or {time} is complex. Save the real and imaginary parts apart.")
     # In a heading, "(:,2)" would be taken for a unit.
     times, values = (
-        Column(each.replace("(", " ").replace(")", "").strip(), vectors[key].astype(float))
+        NumberColumn(each.replace("(", " ").replace(")", "").strip(), vectors[key].astype(float))
         for key, each in ((time, _last_part(time)), (name, name))
     )
     return Recording(times, values, range(1, len(times.numbers) + 1), "element")

@@ -24,7 +24,7 @@ LATEST_PLAIN_TIME = 1e11
 """Larger times count from 1970, in milliseconds or something shorter."""
 
 
-class Column(NamedTuple):
+class NumberColumn(NamedTuple):
     heading: str
     numbers: Floats
     unit: str = ""
@@ -32,8 +32,8 @@ class Column(NamedTuple):
 
 
 class Recording(NamedTuple):
-    times: Column
-    values: Column
+    times: NumberColumn
+    values: NumberColumn
     rows: Sequence[int] | Floats
     """The number by which a message names each row."""
     row_word: str = "line"
@@ -75,7 +75,7 @@ def placed_in_run(samples: Samples, term: SignalTerm, start: float, stop: float)
     return samples._replace(times=times)
 
 
-def _time_unit(column: Column) -> str:
+def _time_unit(column: NumberColumn) -> str:
     if unit := _agreed(stated_time_unit(column.heading), time_unit_symbol(column.unit) or column.unit):
         return unit
     # A plain "time" is in seconds, as every plain number is in SI units.
@@ -84,7 +84,7 @@ def _time_unit(column: Column) -> str:
     return "s"
 
 
-def _unit(column: Column) -> str:
+def _unit(column: NumberColumn) -> str:
     unit = _agreed(name_and_unit(column.heading)[1], column.unit)
     to_si(unit)
     if not unit and _is_scaling_unit(after_slash := column.heading.partition("/")[2].strip()):

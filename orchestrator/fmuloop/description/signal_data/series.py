@@ -3,7 +3,7 @@
 import numpy as np
 
 from fmuloop._support.errors import InputError
-from fmuloop.description.signal_data.samples import Column, Recording, Samples, to_samples
+from fmuloop.description.signal_data.samples import NumberColumn, Recording, Samples, to_samples
 from fmuloop.description.signals import SignalTerm
 
 
@@ -29,5 +29,7 @@ def read_series(term: SignalTerm) -> Samples:
             )
     times, values = (part.to_numpy(float, na_value=np.nan) for part in (index, series))
     name = "values" if series.name is None else str(series.name)
-    recording = Recording(Column(heading, times, unit), Column(name, values), range(len(series)), "position")
+    recording = Recording(
+        NumberColumn(heading, times, unit), NumberColumn(name, values), range(len(series)), "position"
+    )
     return to_samples(recording, term)
