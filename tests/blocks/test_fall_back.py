@@ -40,7 +40,7 @@ class Undeclared(Block):
     y: Output
 
     def step(self, t, dt):
-        self.total = dt
+        self.total = np.ones(2)
         self.y = 2 * dt
 
 
@@ -77,7 +77,7 @@ class Generating(Block):
         (Scientific, "j0", "return special.j0(x)"),
         (Logging, "append", "LOG.append(t)"),
         (Noisy, "normal", "np.random.normal()"),
-        (Undeclared, "give it a first value", "self.total = dt"),
+        (Undeclared, "before the first step", "self.total = np.ones(2)"),
         (Trying, "`try`", "except ZeroDivisionError"),
         (Importing, "cannot import", "import math"),
         (Generating, "generators only in", "next(2 * dt for"),

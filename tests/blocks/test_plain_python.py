@@ -106,6 +106,40 @@ class Iterates(Base):
         return -abs(k - 2 * self.x)
 
 
+class Differentiator:
+    def __init__(self):
+        self.last = None
+
+    def update(self, x):
+        self.rate = 0 if self.last is None else x - self.last
+        self.last = x
+
+    def reset(self):
+        if self.last is not None:
+            self.last = None
+
+
+class StartsEmpty(Base):
+    def setup(self):
+        self.differentiator = Differentiator()
+
+    def step(self, t, dt):
+        self.error = 1 - self.x
+        if t == 1:
+            self.differentiator.reset()
+        self.differentiator.update(self.error)
+        self.y[0] = self.differentiator.rate
+
+
+class PassesNoneOn(Base):
+    def setup(self):
+        self.last = None
+
+    def step(self, t, dt):
+        last, self.last = self.last, self.x
+        self.y[0] = -5 if last is None else last
+
+
 class Draws(Base):
     def setup(self):
         self.rng = self.same = np.random.default_rng(3)
@@ -115,12 +149,13 @@ class Draws(Base):
         self.y[0] = sum(rng.normal() for _ in range(5000))  # often enough to reach the tails
         self.y[1] = rng.uniform(-1, 2) + self.same.random() + rng.exponential(2)
         self.y[2] = rng.integers(10) + 10 * rng.integers(2, 5) + 100 * rng.choice([-1, 1])
+        self.y[3] = sum(rng.laplace() + rng.lognormal(0, 0.5) + rng.poisson(k / 9) for k in range(500))
         self.w = rng.normal(0, [1, 2, 3])
 
 
 @both_engines
 @pytest.mark.parametrize(
-    "block", [KeepsOldValues, SharesArraysAcrossSteps, NarrowNumbers, Literals, Iterates, Draws]
+    "block", [KeepsOldValues, SharesArraysAcrossSteps, NarrowNumbers, Literals, Iterates, StartsEmpty, Draws]
 )
 def test_what_people_write_compiles_and_keeps_its_meaning(block, engine):
     assert_means_the_same(block, engine, inputs=inputs)
@@ -207,6 +242,7 @@ class OverlapsPartly(Base):
         OverlapsPartly,
         ChoosesMethod,
         AsksForType,
+        PassesNoneOn,
     ],
 )
 def test_what_compiled_code_cannot_do_keeps_its_meaning_in_the_interpreter(block):

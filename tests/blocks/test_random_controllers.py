@@ -107,7 +107,7 @@ FORMS = {
     "B": ["<I> > <I>", "(<B> and <B>)", "(<B> or not <B>)", "<I> in (1, 2)", "0 <= <I> < 3"],
     "A": [
         *("(<A> + <A>)", "np.tanh(<A> * <F>)", "(<A> * [1, 0.5, dt])", "<A>[::-1]", "<A>.copy()"),
-        *("np.array([<F>, 1, <F>])", "(self.m @ <A>)", "self.m[<I> % 3]", "self.m[:, 1]", "(<A> - <F>)"),
+        *("np.array([<F>, 1, dt * <F>])", "(self.m @ <A>)", "self.m[<I> % 3]", "self.m[:, 1]", "(<A> - <F>)"),
         *("self.buffer.swap(<A>)", "(<A> if <B> else <A>)", "np.where(self.u > 0, <A>, 0.5)"),
     ],
     "S": [

@@ -81,7 +81,7 @@ class Dependencies:
         elif isinstance(form, Constant):
             self._add(form.value)
         elif isinstance(form, Scalar):
-            self._parts.append(f"{form.kind.__name__} {form.may_widen}")
+            self._parts.append(f"{form.kind.__name__} {form.may_widen} {form.may_be_absent}")
             if form.choices:
                 self._add(form.choices)
         elif isinstance(form, SharedObject):

@@ -12,7 +12,7 @@ import numpy as np
 from fmuloop._support.native.callbacks import Callback, raised_by
 from fmuloop._support.native.structs import WORD
 from fmuloop.blocks.fields import DTYPES
-from fmuloop.blocks.forms import KINDS, ArrayHeader, Binding, Content, Scalar
+from fmuloop.blocks.forms import KINDS, Absent, ArrayHeader, Binding, Content, Scalar
 from fmuloop.blocks.instances import is_block, values_of
 from fmuloop.blocks.interpreter import make_stepper, stays_at_home
 from fmuloop.blocks.layout import Header, Location
@@ -88,8 +88,13 @@ def _load_objects(memory: Memory) -> None:
     for location in layout.numbers:
         form = location.slot.form
         if isinstance(form, Scalar) and form.may_widen:
-            kind = KINDS[memory.words[location.offset // WORD + 2]]
-            _assign(location, np.ndarray((), DTYPES[kind], memory.words, location.offset).item())
+            held = memory.words[location.offset // WORD + 2]
+            if held >= 0:
+                _assign(location, np.ndarray((), DTYPES[KINDS[held]], memory.words, location.offset).item())
+            elif held == Absent.NONE:
+                _assign(location, None)
+            elif hasattr(location.owner, location.slot.name):
+                delattr(location.owner, location.slot.name)
     arrays = [_own_array(memory, location) for location in layout.arrays]
     for location, array in zip(layout.arrays, arrays, strict=True):
         form = location.slot.form

@@ -9,13 +9,22 @@ KINDS = (bool, int, float, complex)
 """From the narrowest to the widest."""
 
 
+class Absent(enum.IntEnum):
+    UNASSIGNED = -1
+    NONE = -2
+
+
 class Scalar(NamedTuple):
     """A number. If it `may_widen`, as in `self.total = 0` and then `self.total += dt`, it has room for a
-    complex number. A third word then gives the position in `KINDS` of the kind that it holds now."""
+    complex number. A third word then gives the position in `KINDS` of the kind that it holds now.
+
+    One that `may_be_absent` starts as None or is first assigned in the step. That word may then be `Absent`.
+    """
 
     kind: type
     choices: tuple[Any, ...] = ()
     may_widen: bool = False
+    may_be_absent: bool = False
 
     @property
     def size(self) -> int:

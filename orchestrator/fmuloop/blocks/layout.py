@@ -6,6 +6,7 @@ A record gives only an array's place and shape, so the code does not depend on a
 
 import enum
 from collections.abc import Collection, Iterable, Iterator
+from types import FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from fmuloop._support.native.structs import WORD
 from fmuloop.blocks.fields import DTYPES, NUMBER_TYPES, Field
 from fmuloop.blocks.forms import (
     KINDS,
+    Absent,
     ArrayHeader,
     Constant,
     Form,
@@ -27,7 +29,7 @@ from fmuloop.blocks.forms import (
 )
 from fmuloop.blocks.instances import attributes, fields_of, is_block
 from fmuloop.blocks.objects import class_attributes, is_helper_class, own_attributes
-from fmuloop.blocks.usage import Usage
+from fmuloop.blocks.usage import Usage, assigned_on_self
 
 HEADER_BYTES = HEADER_WORDS * WORD
 MAX_SEQUENCE_LENGTH = 256
@@ -101,13 +103,19 @@ class Layout:
     def _place_object(
         self, owner: Any, values: dict[str, Any], fields: dict[str, Field], path: str, start: int
     ) -> ObjectRecord:
+        of_class = class_attributes(type(owner))
         # `self.count += 1` may start from the class's `count = 0`.
-        defaults = [
-            (name, value)
-            for name, value in class_attributes(type(owner)).items()
-            if name in self.usage.assigned and name not in values and type(value) in NUMBER_TYPES
-        ]
-        members = ((name, path + name, value) for name, value in (*values.items(), *defaults))
+        added = {
+            name: value
+            for name, value in of_class.items()
+            if name in self.usage.assigned and type(value) in NUMBER_TYPES
+        }
+        for name, method in of_class.items():
+            if type(method) is FunctionType and (name in self.usage.names or name in ("step", "__call__")):
+                new = (each for each in assigned_on_self(method.__code__) if each not in of_class)
+                added |= {each: Absent.UNASSIGNED for each in new if each in self.usage.assigned}
+        values = values | {name: value for name, value in added.items() if name not in values}
+        members = ((name, path + name, value) for name, value in values.items())
         record = self.records[id(owner)] = self._place(type(owner), owner, members, fields, start)
         return record
 
@@ -131,6 +139,8 @@ class Layout:
         kind, is_used = type(value), not name or name in self.usage.names
         if declared and declared.choices and value is not None:
             return Scalar(int, declared.choices)
+        if value is Absent.UNASSIGNED or (value is None and not declared and name in self.usage.assigned):
+            return Scalar(bool, may_widen=True, may_be_absent=True)
         if _is_number(value):
             return Scalar(NUMBER_TYPES[kind], may_widen=not declared and name in self.usage.assigned)
         if kind is np.ndarray and value.ndim and value.dtype in DTYPES.values():

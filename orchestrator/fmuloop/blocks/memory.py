@@ -11,7 +11,7 @@ import numpy as np
 from fmuloop._support.native.callbacks import HEADER_WORDS
 from fmuloop._support.native.structs import WORD, Ints
 from fmuloop.blocks.fields import DTYPES, NUMBER_TYPES, Field, Role, choice_codes
-from fmuloop.blocks.forms import KINDS, ArrayHeader, Binding, Scalar
+from fmuloop.blocks.forms import KINDS, Absent, ArrayHeader, Binding, Scalar
 from fmuloop.blocks.instances import fields_of, metadata
 from fmuloop.blocks.layout import Layout, Location
 
@@ -88,6 +88,9 @@ class Memory:
         for _, _, slot, offset, value in self.layout.numbers:
             form, word = slot.form, offset // WORD
             assert isinstance(form, Scalar)
+            if form.may_be_absent:
+                whole[word + 2] = Absent.NONE if value is None else Absent.UNASSIGNED
+                continue
             if form.kind is float:
                 real[word] = value
             elif form.kind is complex:

@@ -32,7 +32,7 @@ Engine = Literal["auto", "compiled", "python"]
 
 _BEYOND_COMPILED_CODE = (
     "compiled code cannot give Python's result here. Usual causes are an array or a list that changes its "
-    "size, an integer past 64 bits, and a power that is complex"
+    "size, an integer past 64 bits, a power that is complex, and a None in place of a number"
 )
 _announced: set[tuple[str, str]] = set()
 

@@ -3,6 +3,7 @@
 import dis
 import functools
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from types import CodeType, FunctionType
 from typing import NamedTuple
 
@@ -32,6 +33,17 @@ class Usage(NamedTuple):
 def usage_of(functions: Iterable[FunctionType]) -> Usage:
     usages = [_usage(code) for function in functions for code in nested_code(function.__code__)]
     return Usage(*(frozenset().union(*column) for column in zip(*usages, strict=True)))
+
+
+@functools.lru_cache(maxsize=4096)
+def assigned_on_self(method: CodeType) -> tuple[str, ...]:
+    pairs = pairwise(dis.get_instructions(method))
+    # From Python 3.13, one instruction can handle two variables.
+    stores = ((owner.argval, store.argval) for owner, store in pairs if store.opname == "STORE_ATTR")
+    first = method.co_varnames[:1]
+    return tuple(
+        name for owner, name in stores if (owner[-1:] if type(owner) is tuple else (owner,)) == first
+    )
 
 
 def nested_code(code: CodeType) -> Iterator[CodeType]:

@@ -97,6 +97,15 @@ class BlockType(ObjectType):
 
         return TypedConstant(Operation("item", plan))
 
+    def none_test(self, name: str) -> TypedConstant:
+        """Takes the block, and says whether an attribute that `may_be_absent` is None."""
+
+        def emit(lower: Any, values: list[Any]) -> Any:
+            place = pointer(lower.builder, values[0], self.slots[name].offset, ir.IntType(8))
+            return scalar_slots.is_none(lower, place)
+
+        return TypedConstant(Operation("is None", lambda *_: CallPlan(types.boolean, emit)))
+
     def plan_assign_own(self, name: str, given: Any) -> CallPlan:
         slot = self.slots.get(name)
         if slot is None:

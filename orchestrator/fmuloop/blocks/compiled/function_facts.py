@@ -59,6 +59,14 @@ class FunctionFacts:
             and each.attr in owner.slots
             and owner.held_type(owner.slots[each.attr]) == types.List(types.float64)
         }
+        self.none_tests = {  # the attribute that is read for `self.last is None`
+            each.value.lhs.name
+            for each in assignments
+            if operation_of(each.value) == "binop"
+            and each.value.fn in (operator.is_, operator.is_not)
+            and self.known.get(each.value.rhs.name, ...) is None
+            and self._may_be_absent(each.value.lhs)
+        }
         self.whole_powers = {
             id(each)
             for each in assignments
@@ -101,6 +109,12 @@ class FunctionFacts:
             return slot.form.value
         is_block = not isinstance(slot.form, Scalar) and isinstance(owner.held_type(slot), BlockType)
         return owner.held_type(slot) if is_block else constants.UNKNOWN
+
+    def _may_be_absent(self, variable: Any) -> bool:
+        node = self.flow.definition(variable) if variable.is_temp else None
+        owner = self.known.get(node.value.name) if node and operation_of(node) == "getattr" else None
+        slot = owner.slots.get(node.attr) if node and isinstance(owner, BlockType) else None
+        return bool(slot and getattr(slot.form, "may_be_absent", False))
 
     def _is_python_source(self, node: Any) -> bool:
         if isinstance(node, ir.Arg):

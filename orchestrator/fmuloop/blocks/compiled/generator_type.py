@@ -137,5 +137,14 @@ class Generator:
             return _numba(self).integers(0, low, size, np.int64, False)
         return _numba(self).integers(low, high, size, np.int64, False)
 
+    def laplace(self, loc=0.0, scale=1.0, size=None):
+        return _numba(self).laplace(loc, _not_negative(scale), size)
+
+    def lognormal(self, mean=0.0, sigma=1.0, size=None):
+        return _numba(self).lognormal(mean, _not_negative(sigma), size)
+
+    def poisson(self, lam=1.0, size=None):
+        return _numba(self).poisson(_not_negative(lam), size)
+
     def choice(self, a):
         return _choose(self, AS_ARRAY(a))

@@ -112,6 +112,10 @@ class _Rewriter(FunctionFacts):
 
     def _rewrite_expression(self, statement: Any) -> Statements:
         node, operation = statement.value, operation_of(statement.value)
+        if statement.target.name in self.none_tests:
+            return (yield from self._call(self.known[node.value.name].none_test(node.attr), node.value))
+        if operation == "binop" and node.lhs.name in self.none_tests:
+            return node.lhs if node.fn is operator.is_ else ir.Expr.unary(operator.not_, node.lhs, node.loc)
         if operation in OPERATORS:
             return (yield from self._rewrite_operator(node, id(statement) in self.whole_powers))
         if operation == "call":

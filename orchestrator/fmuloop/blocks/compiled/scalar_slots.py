@@ -11,7 +11,7 @@ from fmuloop._support.native.structs import WORD
 from fmuloop.blocks.compiled.numbers import LARGEST_EXACT_INTEGER, NUMBERS, is_narrow, width
 from fmuloop.blocks.compiled.values import WORD_TYPE, fail_if, load_word, pointer, refusal, symbol
 from fmuloop.blocks.fields import choice_codes
-from fmuloop.blocks.forms import KINDS, Scalar, Slot
+from fmuloop.blocks.forms import KINDS, Absent, Scalar, Slot
 
 Store = Callable[[Any, Any, Any], None]
 """Takes the lowering, the slot's address and the value."""
@@ -37,16 +37,30 @@ def read(lower: Any, place: Any, form: Scalar, kind: Any) -> Any:
 
     if form.choices:
         return _recode(builder, load(initial), dict(_codes(form)))[0]
-    if kind == initial:
+    if form.may_be_absent:
+        fail_if(lower, builder.icmp_signed("<", load_word(builder, place, _KIND_OFFSET), WORD_TYPE(0)))
+    if kind == initial or form.may_be_absent:
         return load(kind)
     is_widened = builder.icmp_signed("==", load_word(builder, place, _KIND_OFFSET), WORD_TYPE(width(kind)))
     return builder.select(is_widened, load(kind), context.cast(builder, load(initial), initial, kind))
+
+
+def is_none(lower: Any, place: Any) -> Any:
+    builder, held = lower.builder, load_word(lower.builder, place, _KIND_OFFSET)
+    fail_if(lower, builder.icmp_signed("==", held, WORD_TYPE(int(Absent.UNASSIGNED))))
+    return builder.icmp_signed("==", held, WORD_TYPE(int(Absent.NONE)))
+
+
+def _store_kind(lower: Any, place: Any, code: int) -> None:
+    lower.builder.store(WORD_TYPE(int(code)), pointer(lower.builder, place, _KIND_OFFSET, WORD_TYPE))
 
 
 def plan_store(slot: Slot, held: Any, given: Any, is_read: bool) -> tuple[Any, Store]:
     """The type that the slot must have to take a value of the type `given`, and how to store that."""
     form, kind = slot.form, held
     assert isinstance(form, Scalar)
+    if form.may_be_absent and given == types.none:
+        return held, lambda lower, place, value: _store_kind(lower, place, Absent.NONE)
     if form.choices:
         fits = given == held
     elif form.may_widen:
@@ -54,6 +68,8 @@ def plan_store(slot: Slot, held: Any, given: Any, is_read: bool) -> tuple[Any, S
         kind = NUMBERS[KINDS[max(width(held), width(given))]] if fits else held
     else:
         fits = width(given) <= max(width(held), width(types.float64))
+    if not fits and form.may_be_absent:
+        raise refusal(f"{slot.name} is assigned {given}, so it needs such a value before the first step")
     if not fits:
         raise refusal(f"{slot.name} holds {held}, and is assigned {given}")
     if is_narrow(given) and is_read:
@@ -73,8 +89,8 @@ def plan_store(slot: Slot, held: Any, given: Any, is_read: bool) -> tuple[Any, S
         elif given == types.int64 and kind == types.float64 and is_read:
             fail_if(lower, builder.fcmp_ordered(">", lower.magnitude(cast), cast.type(LARGEST_EXACT_INTEGER)))
         context.pack_value(builder, stored, cast, pointer(builder, place, 0, context.get_data_type(stored)))
-        if not form.choices and kind != NUMBERS[form.kind]:
-            builder.store(WORD_TYPE(width(kind)), pointer(builder, place, _KIND_OFFSET, WORD_TYPE))
+        if form.may_be_absent or (not form.choices and kind != NUMBERS[form.kind]):
+            _store_kind(lower, place, width(kind))
 
     return kind, store
 
