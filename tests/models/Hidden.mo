@@ -56,10 +56,13 @@ package Hidden "Plants that do something between the points where an integrator 
     output Real height(start=1, fixed=true);
     output Real root(start=0, fixed=true);
     Real speed(start=0, fixed=true);
+    parameter Real closes_at = 1e9;
+    output Real v(start=0, fixed=true);
     Boolean flying(start=true, fixed=true);
   equation
     der(on) = if enable*sin(2*pi*carrier*time) > 0.9 then 1 else 0;
     der(root) = if u > 0 then sqrt(u) else 0;
+    der(v) = if time > closes_at then (1 - v)/1e-16 else 0;
     der(height) = speed;
     der(speed) = if flying then -gravity else 0;
     when height < 0 then

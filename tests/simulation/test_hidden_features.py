@@ -114,6 +114,11 @@ def test_a_ball_that_rests_goes_on():
     assert abs(last(driven(hidden("Switches", gravity=2, rest_speed=1e-3), 10), "height")) < 1e-6
 
 
+def test_a_switch_may_close_onto_a_mode_faster_than_time_can_resolve():
+    v = driven(hidden("Switches", closes_at=1.15), 2).run().signals["p.v"]
+    np.testing.assert_allclose(v, v.index > 1.15, atol=1e-6)
+
+
 def test_an_input_may_jump_to_where_the_old_branch_has_no_value():
     inputs = {"u": {"steps": [[0, 4], [0.5, -1]]}}
     assert last(driven(hidden("Switches"), inputs=inputs), "root") == pytest.approx(1)

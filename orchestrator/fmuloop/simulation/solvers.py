@@ -116,6 +116,7 @@ def make_solver(
         incumbent=methods[1],
         time=start,
         window_start=start,
+        rescue_end=start,
         forcing_step=math.inf,
         last_event_time=-math.inf,
     )

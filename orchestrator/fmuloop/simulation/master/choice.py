@@ -8,12 +8,13 @@ from fmuloop._support.native.kernels import inlined, kernel
 from fmuloop.simulation.master.solver_layout import Method, Solver
 
 ATTEMPTS_BETWEEN_REVIEWS = 32
-MAX_TRIAL_GAP = 4096
+MAX_TRIAL_GAP = 256
 
 
 @kernel
 def _open_window(solver: Solver, time: float) -> None:
     solver.window_attempts = solver.window_spans = 0
+    solver.window_rejections = solver.rejections
     solver.window_start, solver.window_work = time, solver.evaluations
 
 
@@ -29,6 +30,12 @@ def fall_back(solver: Solver, time: float) -> None:
     """The exponential step cannot go on, so the method that it took over from does."""
     _replace(solver, solver.method, solver.fallback)
     _open_window(solver, time)
+
+
+@kernel
+def turn_implicit(solver: Solver) -> None:
+    _replace(solver, solver.method, solver.methods[len(solver.methods) - 1])
+    _open_window(solver, solver.time)
 
 
 @kernel

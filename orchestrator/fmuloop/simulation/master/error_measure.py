@@ -7,6 +7,8 @@ ever, or of a small ripple on a large speed, so it is at most what the state can
 import math
 
 from fmuloop._support.native.kernels import inlined, kernel
+from fmuloop.simulation.master.equations import evaluate
+from fmuloop.simulation.master.layout import Subsystem
 from fmuloop.simulation.master.solver_layout import Solver
 
 STEPS_OF_MOVEMENT = 5.0
@@ -16,6 +18,8 @@ NOISY_ERROR, NOISY_STEPS = 1e-2, 8  # of its value; and how often
 LIMITING_ERROR = 0.03  # of what is allowed
 NOISE_FLOOR_GROWTH = 30.0
 NOISY_REJECTIONS = 3
+ROUNDING_NUDGE, FIRM_SLOPE = 1e-11, 1e-6
+CRAWL, STALLED_SHARE = 1e-4, 0.2  # a step as a share of its span; rejections as a share of attempts
 TINY = 1e-290
 
 
@@ -39,7 +43,8 @@ def relative_error(solver: Solver) -> float:
 @inlined
 def _raise_floor(solver: Solver, index: int) -> None:
     floor = min(NOISE_FLOOR_GROWTH * solver.noise_floors[index], solver.highest_floors[index])
-    solver.noise_floors[index] = solver.floors[index] = solver.sizes[index] = floor
+    solver.noise_floors[index] = solver.floors[index] = floor
+    solver.sizes[index] = max(solver.sizes[index], floor)
 
 
 @kernel
@@ -72,11 +77,45 @@ def _adapt_floors(solver: Solver) -> None:
             is_limiting = error > LIMITING_ERROR * solver.tolerance * solver.sizes[index]
             evidence = min(evidence, 0) - (is_limiting and error > NOISY_ERROR * abs(value))
         if evidence == SMOOTH_STEPS:
-            solver.floors[index] = solver.sizes[index] = max(abs(value), TINY)
+            solver.may_lower_floors = True
         elif evidence == -NOISY_STEPS:
             _raise_floor(solver, index)
             evidence = 0
         solver.evidence[index] = evidence
+
+
+@kernel
+def lower_floors(system: Subsystem) -> None:
+    """Of the smooth small states, unless a derivative is only what rounding leaves of larger terms."""
+    solver = system.solver
+    solver.may_lower_floors, nudged = False, solver.newton.correction
+    for index in range(len(solver.states)):
+        solver.trial[index] = solver.states[index] * (1 + ROUNDING_NUDGE * (1 + index % 7))
+    if evaluate(system, solver.time * (1 + ROUNDING_NUDGE), solver.trial, nudged, False):
+        for index in range(len(solver.states)):
+            is_firm = abs(nudged[index] - solver.slopes[index]) < FIRM_SLOPE * abs(solver.slopes[index])
+            if (
+                is_firm
+                and solver.evidence[index] == SMOOTH_STEPS
+                and solver.sizes[index] <= solver.noise_floors[index]
+            ):
+                solver.floors[index] = solver.sizes[index] = max(abs(solver.states[index]), TINY)
+
+
+@kernel
+def raise_all_floors(solver: Solver) -> None:
+    for index in range(len(solver.states)):
+        solver.noise_floors[index] = max(solver.noise_floors[index], solver.least_share * solver.sizes[index])
+        _raise_floor(solver, index)
+
+
+@kernel
+def relieve_stall(solver: Solver, span: float) -> None:
+    """At the end of a window. Stiffness cannot make the implicit method both crawl and fail; noise does."""
+    rejections = solver.rejections - solver.window_rejections
+    is_crawling = solver.time - solver.window_start < CRAWL * span * solver.window_attempts
+    if solver.method.diagonal and is_crawling and rejections > STALLED_SHARE * solver.window_attempts:
+        raise_all_floors(solver)
 
 
 @kernel

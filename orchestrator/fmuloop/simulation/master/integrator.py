@@ -6,9 +6,14 @@ from fmuloop._support.native.kernels import inlined, kernel
 from fmuloop.simulation.master import equations, probes
 from fmuloop.simulation.master.accumulation import note_event
 from fmuloop.simulation.master.cells import copy_values, count_step, halt
-from fmuloop.simulation.master.choice import ATTEMPTS_BETWEEN_REVIEWS, fall_back, review_method
+from fmuloop.simulation.master.choice import ATTEMPTS_BETWEEN_REVIEWS, fall_back, review_method, turn_implicit
 from fmuloop.simulation.master.crossings import EPSILON, stop_at_crossing
-from fmuloop.simulation.master.error_measure import note_rejection
+from fmuloop.simulation.master.error_measure import (
+    lower_floors,
+    note_rejection,
+    raise_all_floors,
+    relieve_stall,
+)
 from fmuloop.simulation.master.exponential import attempt_exactly
 from fmuloop.simulation.master.layout import Fault, Subsystem
 from fmuloop.simulation.master.step_limits import (
@@ -22,6 +27,7 @@ from fmuloop.simulation.master.stepper import accept, attempt
 
 MAX_STEPS_PER_SPAN = 2_000_000
 MAX_CROWDED_EVENTS = 2000
+MAX_RESCUES, RESCUE_STEP = 6, 1e-3  # the step as a share of the span
 LIGHT_STEP_GROWTH, LIGHT_STEP_SHRINKAGE = 1.002, 0.97
 
 
@@ -48,6 +54,21 @@ def _give_up(system: Subsystem, fault: Fault) -> None:
 
 
 @kernel
+def _rescue(system: Subsystem, span: float) -> None:
+    """A switch can stir a mode that is faster than time can resolve. A long implicit step passes over it."""
+    solver = system.solver
+    solver.rescues = solver.rescues + 1 if solver.time < solver.rescue_end else 1
+    if solver.rescues > MAX_RESCUES or not len(solver.states):
+        _give_up(system, Fault.STEP_TOO_SMALL)
+    if solver.method.diagonal:
+        raise_all_floors(solver)
+    else:
+        turn_implicit(solver)
+    solver.step = solver.opening_step = min(RESCUE_STEP * span, solver.max_step)
+    solver.rescue_end = solver.time + solver.step
+
+
+@kernel
 def _resize(system: Subsystem, step: float, error: float, span: float) -> None:
     solver = system.solver
     factor = 0.9 * max(error, 1e-10) ** solver.method.error_exponent
@@ -55,7 +76,7 @@ def _resize(system: Subsystem, step: float, error: float, span: float) -> None:
     if error > 1:
         note_rejection(solver)
         if solver.step < 8 * EPSILON * max(abs(solver.time), span):
-            _give_up(system, Fault.STEP_TOO_SMALL)
+            _rescue(system, span)
 
 
 @kernel
@@ -136,6 +157,8 @@ def _step_towards(system: Subsystem, target: float, span: float, is_sampled: boo
     solver = system.solver
     if len(solver.states) and not solver.slope_is_current:
         equations.update_slope(system)
+    if solver.may_lower_floors:
+        lower_floors(system)
     if solver.method.is_exponential:
         if attempt_exactly(system, target, is_sampled):
             _take(system, target, is_sampled)
@@ -150,6 +173,7 @@ def _step_towards(system: Subsystem, target: float, span: float, is_sampled: boo
         _attempt_part(system, target, span, is_sampled)
     solver.window_attempts += 1
     if solver.window_attempts >= ATTEMPTS_BETWEEN_REVIEWS:
+        relieve_stall(solver, span)
         review_method(solver, solver.time)
 
 

@@ -23,7 +23,7 @@ def update_jacobian(system: Subsystem, nudge: float, least_size: float) -> None:
     newton.band = 0
     for column in range(count):
         state = solver.states[column]
-        solver.states[column] = state + nudge * max(solver.sizes[column], least_size)
+        solver.states[column] = state + nudge * max(solver.sizes[column], abs(state), least_size)
         accepted = evaluate(system, solver.time, solver.states, newton.correction, False)
         change = solver.states[column] - state
         solver.states[column] = state

@@ -107,6 +107,7 @@ class Solver(Struct):
     highest_floors: Stateless[Floats]
     evidence: Ints  # steps on which it was smooth; or, below zero, noisy
     has_small_states: bool
+    may_lower_floors: bool
     rejections_in_a_row: int
     slope_is_current: bool
     indicators: Floats
@@ -126,6 +127,9 @@ class Solver(Struct):
     window_spans: int
     window_start: float
     window_work: int
+    rescues: int  # of a step that had become too short
+    rescue_end: float
+    window_rejections: int
     evaluations: int
     rejections: int
     events: int

@@ -12,6 +12,7 @@ from fmuloop.simulation.master.newton import solve_stage, update_jacobian
 from fmuloop.simulation.master.solver_layout import Solver
 
 IMPLICIT_CAUTION = 4.0  # the implicit pair's estimate leaves less margin than the explicit ones'
+FAILURES_PER_JACOBIAN = 3
 NEWTON_NUDGE = 1e-6
 FAST_MODE_FACTOR = 16  # what is really left of a very fast mode, over the once-filtered estimate
 
@@ -38,7 +39,9 @@ def _implicit_stage(system: Subsystem, stage: int, time: float, step: float, slo
     first = stage * (stage - 1) // 2
     _combine(solver, solver.method.weights[first : first + stage], step, 1.0, newton.base)
     converged = solve_stage(system, time, step * solver.method.diagonal, slope)
-    newton.has_jacobian = converged or newton.jacobian_time == solver.time
+    # Even a new one may be wrong: a plant's own solvers take some evaluations to recover from a wild trial.
+    is_suspect = solver.rejections_in_a_row % FAILURES_PER_JACOBIAN == FAILURES_PER_JACOBIAN - 1
+    newton.has_jacobian = converged or (newton.jacobian_time == solver.time and not is_suspect)
     return converged
 
 
