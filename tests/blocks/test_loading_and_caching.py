@@ -144,3 +144,30 @@ def test_a_file_saved_as_utf16_is_refused_with_advice(tmp_path):
     (tmp_path / "wide.py").write_text("GAIN = 1\n", encoding="utf-16")
     with pytest.raises(InputError, match="Save it as UTF-8"):
         load_block_class("wide.py:Gain", tmp_path)
+
+
+def test_the_constructors_of_helpers_from_setup_are_not_part_of_the_step():
+    class Base:
+        def __init__(self):
+            self.filter = None
+
+        def output(self):
+            return 1.0 if self.filter is None else self.filter.output()
+
+    class Doubled(Base):
+        def __init__(self):
+            super().__init__()
+
+        def output(self):
+            return 2 * super().output()
+
+    class Uses(Block):
+        y: Output
+
+        def setup(self):
+            self.helper = Doubled()
+
+        def step(self, t, dt):
+            self.y = self.helper.output()
+
+    assert Driver(Uses, "compiled").step()["y"] == 2

@@ -30,6 +30,9 @@ from fmuloop.blocks.objects import (
 MAX_FUNCTIONS = 1000
 MAX_ITEMS = 10_000
 
+_CONSTRUCTORS = ("__init__", "__post_init__")
+"""Followed only for a class that the code names. Those of other objects have already run."""
+
 
 @functools.cache
 def compiler_key() -> str:
@@ -119,8 +122,8 @@ class Dependencies:
             self._seen[id(value)] = len(self._seen), value
             self._add_object(value)
         if may_be_called and is_helper_class(value):
-            for constructor in ("__init__", "__post_init__"):
-                self._add(python_function(getattr(value, constructor, None)))
+            for table in namespace_of(value):
+                self._add(tuple(python_function(table.get(name)) for name in _CONSTRUCTORS))
 
     def _add_object(self, value: Any) -> None:
         add, kind = self._parts.append, type(value)
@@ -168,12 +171,12 @@ class Dependencies:
         self.functions.append(function)
         key, names = _summarise(function.__code__)
         self._parts.append(key)
-        self._names.update(names)
+        self._names.update(name for name in names if name not in _CONSTRUCTORS)
         self._add(function.__defaults__)
         self._add(function.__kwdefaults__)
-        for cell in function.__closure__ or ():
+        for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
             try:
-                self._add(cell.cell_contents)
+                self._add(cell.cell_contents, may_be_called=name != "__class__")  # that is for `super()`
             except ValueError:  # the variable is not assigned yet
                 self._parts.append("empty")
         for name in names:
