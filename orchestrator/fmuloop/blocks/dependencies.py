@@ -26,6 +26,7 @@ from fmuloop.blocks.objects import (
     namespace_of,
     python_function,
 )
+from fmuloop.blocks.usage import global_names
 
 MAX_FUNCTIONS = 1000
 MAX_ITEMS = 10_000
@@ -179,7 +180,7 @@ class Dependencies:
                 self._add(cell.cell_contents, may_be_called=name != "__class__")  # that is for `super()`
             except ValueError:  # the variable is not assigned yet
                 self._parts.append("empty")
-        for name in names:
+        for name in global_names(function.__code__):
             if name in function.__globals__:
                 self._parts.append(name)
                 self._add(function.__globals__[name])

@@ -68,7 +68,7 @@ def slot_names(kind: type) -> list[str]:
 def own_attributes(value: Any) -> dict[str, Any]:
     """Those of the instance itself, except any that a property of its class hides."""
     kind = type(value)
-    found = getattr(value, "__dict__", {}) | {
+    found = (vars(value) if kind.__dictoffset__ else {}) | {
         name: getattr(value, name) for name in slot_names(kind) if hasattr(value, name)
     }
     return {name: item for name, item in found.items() if not isinstance(getattr(kind, name, None), property)}

@@ -29,7 +29,7 @@ from fmuloop.blocks.instances import attributes, is_block, values_of
 from fmuloop.blocks.memory import Memory
 from fmuloop.blocks.objects import LITERALS, is_library, is_plain_class, slot_names
 from fmuloop.blocks.tracebacks import is_installed
-from fmuloop.blocks.usage import nested_code
+from fmuloop.blocks.usage import global_names, nested_code
 
 Substitute = Callable[[Any], Any]
 """Gives the object that now stands for a saved one."""
@@ -180,8 +180,7 @@ class PythonState:
         instructions = [
             each for code in nested_code(function.__code__) for each in dis.get_instructions(code)
         ]
-        names = {each.argval for each in instructions if each.opname.endswith("_GLOBAL")}
-        saved = {name: scope[name] for name in sorted(names & scope.keys())}
+        saved = {name: scope[name] for name in global_names(function.__code__) if name in scope}
         self._restorers.append(lambda substitute: scope.update({k: substitute(v) for k, v in saved.items()}))
         self._visit(saved.items())
         self._visit((module.__name__, module) for module in _random_modules(instructions, scope))

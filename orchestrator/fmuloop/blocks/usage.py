@@ -36,6 +36,12 @@ def usage_of(functions: Iterable[FunctionType]) -> Usage:
 
 
 @functools.lru_cache(maxsize=4096)
+def global_names(code: CodeType) -> tuple[str, ...]:
+    instructions = (each for inner in nested_code(code) for each in dis.get_instructions(inner))
+    return tuple({each.argval: None for each in instructions if each.opname.endswith(("_GLOBAL", "_NAME"))})
+
+
+@functools.lru_cache(maxsize=4096)
 def assigned_on_self(method: CodeType) -> tuple[str, ...]:
     pairs = pairwise(dis.get_instructions(method))
     # From Python 3.13, one instruction can handle two variables.
