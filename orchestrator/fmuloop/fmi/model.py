@@ -42,6 +42,11 @@ class FmuModel:
         return quirks_of(self.description.generationTool or "")
 
     @property
+    def is_library_plant(self) -> bool:
+        """Also once it has been exported, and is given as a file."""
+        return bool(self.record.patches) and (self.description.modelName or "").startswith("FmuLoop.Plants.")
+
+    @property
     def interfaces(self) -> list[str]:
         """Those that it can be run through, the preferred one first."""
         has_model_exchange = self.description.modelExchange or self.quirks.always_has_model_exchange

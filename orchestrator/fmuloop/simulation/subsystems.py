@@ -47,7 +47,7 @@ def attach_solver(plan: Plan, members: Sequence[FmuComponent]) -> None:
             start=plan.start,
             sample_time=members[0].sample_time or plan.sample_time,
             may_hide_features=may_hide_features,
-            is_library=members[0].choice.is_library and not inner,
+            is_library=members[0].model.is_library_plant and not inner,
         )
     solver.limits.inputs = [
         WatchedInputs(values=words, last_values=words.copy(), last_changes=np.full(len(words), plan.start))

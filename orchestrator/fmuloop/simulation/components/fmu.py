@@ -234,7 +234,7 @@ class FmuComponent(Component):
 
     def may_hide_features(self, varying_inputs: Collection[str], used_outputs: Collection[str]) -> bool:
         """Whether it may do something between two evaluations that error control cannot see."""
-        if self.interface != "model_exchange" or self.choice.is_library:
+        if self.interface != "model_exchange" or self.model.is_library_plant:
             return False
         if self.indicator_count or (
             self.model.quirks.may_hide_history and self.struct.functions.completed_step
