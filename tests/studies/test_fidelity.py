@@ -103,7 +103,7 @@ def test_the_compare_command_tabulates_every_level(cli, tmp_path):
 
 
 def test_verify_reports_the_numerical_error():
-    result = driven(plant(omega=50), tolerance=1e-3).run(verify=True)
+    result = driven(plant(omega=50, options={"max_step": 0.1}), tolerance=1e-3).run(verify=True)
     error = np.abs(result.signals["p.forced"] - np.sin(50 * result.signals.index)).max()
     assert error > 1e-6
     assert result.summary.verification["signals"]["p.forced"]["difference"] == pytest.approx(error, rel=0.1)

@@ -15,6 +15,8 @@ _NEED_COMPLETED_STEP = (
     "nSpatialDistributions",
     "nNonLinearSystems",
 )
+# Other than omc's own check of the argument of a root or a logarithm.
+_ASSERTION = r'\bomc_assert(?![^"\n]*"Model error: )'
 _BOUNDS = r"violating [a-z/]+ constraint: (?:(-?\d+) <= )?(\S+)(?: <= (-?\d+))?, has value"
 
 
@@ -24,7 +26,7 @@ def _equations(fmu: UnpackedFmu) -> Equations:
 
 def _needs_no_completed_step(fmu: UnpackedFmu) -> bool:
     """True of a model that has no memory besides its states, and nothing to check between samples."""
-    if not fmu.has_none(*_NEED_COMPLETED_STEP) or fmu.find_all("sources/{id}_functions.c", r"\bomc_assert"):
+    if not fmu.has_none(*_NEED_COMPLETED_STEP) or fmu.find_all("sources/{id}_functions.c", _ASSERTION):
         return False
     equations = _equations(fmu)
     varying = equations.influenced_by(["time", *equations.states])
