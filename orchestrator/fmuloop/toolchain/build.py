@@ -1,5 +1,6 @@
 """Build FMUs from Modelica, and cache them by the content of all that goes into them."""
 
+import functools
 import json
 import logging
 import os
@@ -98,8 +99,13 @@ def _request(model: Model) -> str:
         model.class_name,
         *(str(library) for library in model.libraries if library != MODELICA_LIBRARY),
         *(os.environ.get(variable, "") for variable in SEARCH_PATH_VARIABLES),
-        *(Path(__file__).with_name(module).read_bytes() for module in _RECIPE),
+        _recipe(),
     )
+
+
+@functools.cache
+def _recipe() -> str:
+    return digest(*(Path(__file__).with_name(module).read_bytes() for module in _RECIPE))
 
 
 def _manifest(request: str) -> Path:

@@ -36,13 +36,18 @@ def _walk(folder: str, *, whole: bool) -> Iterator[str]:
             yield from _walk(entry.path, whole=False)
 
 
+def _read(file: str) -> bytes:
+    with open(file, "rb", buffering=0) as stream:  # noqa: PTH123 (pathlib would double the time)
+        return stream.read()
+
+
 def fingerprint(root: Path) -> str:
     """By content, so that a copy shares its original's FMU; for a large library, by size and times."""
     files = files_of(root)
     stats = [os.stat(file) for file in files]  # noqa: PTH116
     names = "\0".join(file.removeprefix(str(root)) for file in files)
     if len(files) <= MAX_FILES_READ and sum(stat.st_size for stat in stats) <= MAX_BYTES_READ:
-        return digest(os.fsencode(names), *(Path(file).read_bytes() for file in files))
+        return digest(os.fsencode(names), *map(_read, files))
     return digest(
         os.fsencode(names), str([(stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in stats])
     )

@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from fmuloop._support.native.kernels import inlined, kernel
 from fmuloop._support.native.structs import Floats
 from fmuloop.simulation.master.equations import evaluate
@@ -18,14 +20,34 @@ FAST_MODE_FACTOR = 16  # what is really left of a very fast mode, over the once-
 
 
 @inlined
+def _add_slopes(
+    solver: Solver, weights: Floats, stages: int, step: float, start: float, result: Floats
+) -> None:
+    states, slopes = solver.states, solver.slopes
+    count = np.uint64(len(states))  # an unsigned index needs no check for counting from the end
+    for index in range(count):
+        total = 0.0
+        for stage in range(stages):
+            total += weights[stage] * slopes[np.uint64(stage) * count + index]
+        result[index] = start * states[index] + step * total
+
+
+@inlined
 def _combine(solver: Solver, weights: Floats, step: float, start: float, result: Floats) -> None:
     """result = start * states + step * (the slopes, weighted)."""
-    states, slopes = solver.states, solver.slopes
-    for index in range(len(states)):
-        total = 0.0
-        for stage in range(len(weights)):
-            total += weights[stage] * slopes[stage * len(states) + index]
-        result[index] = start * states[index] + step * total
+    # With a constant for the number of stages, the compiler unrolls the inner loop.
+    if len(weights) == 1:
+        _add_slopes(solver, weights, 1, step, start, result)
+    elif len(weights) == 2:
+        _add_slopes(solver, weights, 2, step, start, result)
+    elif len(weights) == 3:
+        _add_slopes(solver, weights, 3, step, start, result)
+    elif len(weights) == 4:
+        _add_slopes(solver, weights, 4, step, start, result)
+    elif len(weights) == 5:
+        _add_slopes(solver, weights, 5, step, start, result)
+    else:
+        _add_slopes(solver, weights, len(weights), step, start, result)
 
 
 @kernel
