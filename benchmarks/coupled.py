@@ -37,8 +37,8 @@ def ours(experiment: Experiment, signal: str, **options: object) -> Way:
     return way
 
 
-def best(*ways: Way) -> list[tuple[float, np.ndarray]]:
-    rounds = [[way() for way in ways] for _ in range(ROUNDS)]
+def best(*ways: Way, count: int = ROUNDS) -> list[tuple[float, np.ndarray]]:
+    rounds = [[way() for way in ways] for _ in range(count)]
     return [min(results, key=lambda result: result[0]) for results in zip(*rounds, strict=True)]
 
 
@@ -135,7 +135,9 @@ def main() -> None:
     row("20 sections of a cable | one section", many, one, error(voltages, exact_voltage(20)))
     for count in (1, 20) if shutil.which("OMSimulator") else ():
         experiment, expected = cable(count, supply_is_a_plant=True), exact_voltage(count)
-        (theirs, their_values), (own, values) = best(omsimulator(experiment), ours(experiment, "s0.v"))
+        (theirs, their_values), (own, values) = best(
+            omsimulator(experiment), ours(experiment, "s0.v"), count=2
+        )
         errors = f"{error(their_values, expected)} and {error(values, expected)}"
         row(f"OMSimulator, a supply and {count} sections | fmuloop", theirs, own, errors)
 

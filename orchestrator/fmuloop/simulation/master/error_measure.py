@@ -20,7 +20,8 @@ NOISE_FLOOR_GROWTH = 30.0
 NOISY_REJECTIONS = 3
 ROUNDING_NUDGE, FIRM_SLOPE = 1e-11, 1e-6
 CRAWL, STALLED_SHARE = 1e-4, 0.2  # a step as a share of its span; rejections as a share of attempts
-TINY = 1e-290
+TINY_SHARE = 1e-7  # of the highest floor
+LEAST_FLOOR = 1e-290
 
 
 @inlined
@@ -38,6 +39,12 @@ def relative_error(solver: Solver) -> float:
         worst = max(worst, error)
         checksum += error + 0.0 * trial[index]
     return worst / solver.tolerance if math.isfinite(checksum) else math.inf
+
+
+@inlined
+def _is_tiny(solver: Solver, index: int) -> bool:
+    """Far below its nominal value. One that is merely below a declared nominal is judged against that."""
+    return bool(abs(solver.trial[index]) < TINY_SHARE * solver.highest_floors[index])
 
 
 @inlined
@@ -76,7 +83,7 @@ def _adapt_floors(solver: Solver) -> None:
         else:
             is_limiting = error > LIMITING_ERROR * solver.tolerance * solver.sizes[index]
             evidence = min(evidence, 0) - (is_limiting and error > NOISY_ERROR * abs(value))
-        if evidence == SMOOTH_STEPS:
+        if evidence == SMOOTH_STEPS and _is_tiny(solver, index):
             solver.may_lower_floors = True
         elif evidence == -NOISY_STEPS:
             _raise_floor(solver, index)
@@ -94,12 +101,9 @@ def lower_floors(system: Subsystem) -> None:
     if evaluate(system, solver.time * (1 + ROUNDING_NUDGE), solver.trial, nudged, False):
         for index in range(len(solver.states)):
             is_firm = abs(nudged[index] - solver.slopes[index]) < FIRM_SLOPE * abs(solver.slopes[index])
-            if (
-                is_firm
-                and solver.evidence[index] == SMOOTH_STEPS
-                and solver.sizes[index] <= solver.noise_floors[index]
-            ):
-                solver.floors[index] = solver.sizes[index] = max(abs(solver.states[index]), TINY)
+            is_small = solver.sizes[index] <= solver.noise_floors[index] and _is_tiny(solver, index)
+            if is_firm and is_small and solver.evidence[index] == SMOOTH_STEPS:
+                solver.floors[index] = solver.sizes[index] = max(abs(solver.states[index]), LEAST_FLOOR)
 
 
 @kernel
