@@ -18,10 +18,10 @@ from fmuloop.simulation.master.exponential import attempt_exactly
 from fmuloop.simulation.master.layout import Fault, Subsystem
 from fmuloop.simulation.master.step_limits import (
     note_crossings,
-    note_error,
     note_inputs,
     offset_end,
     step_limit,
+    weigh_error,
 )
 from fmuloop.simulation.master.stepper import accept, attempt
 
@@ -120,11 +120,11 @@ def _attempt_part(system: Subsystem, target: float, span: float, is_sampled: boo
     if solver.may_hide_features:
         end = offset_end(solver, end, is_limited)
     error = attempt(system, end, end == target, is_sampled and end == target)
+    if solver.may_hide_features:
+        error = weigh_error(solver, error, end)
     # A step that something else has cut short says little about how long the next may be.
     if error > 1 or (is_limited and end - solver.time > 0.9 * planned):
         _resize(system, end - solver.time, error, span)
-    if solver.may_hide_features:
-        note_error(solver, error, end)
     if is_opening:
         solver.opening_step = solver.step
     if error <= 1:

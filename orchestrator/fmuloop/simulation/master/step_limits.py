@@ -14,6 +14,7 @@ STEPS_PER_QUIET_TIME = 50
 MAX_STEPS_PER_CYCLE = 100
 STEPS_BETWEEN_KINKS, KINK_STEP_GROWTH = 60, 1.1
 SUDDEN_ERROR, SUDDEN_RISE = 0.03, 1e3
+KINK_CAUTION = 100.0
 ERROR_MEMORY = 0.03  # a smooth error passes through zero now and then, and what follows is not sudden
 STEPS_BETWEEN_CUTS = 16
 FREE_RESTARTS, STEPS_PER_RESTART = 20, 5000  # each costs some hundred steps
@@ -58,7 +59,8 @@ def note_inputs(solver: Solver, span: float) -> None:
 
 
 @inlined
-def note_error(solver: Solver, error: float, end: float) -> None:
+def weigh_error(solver: Solver, error: float, end: float) -> float:
+    """Note a kink, and pass it with care: a condition may hold only there, as where an arc dies."""
     limits = solver.limits
     # At the start of a span the inputs may have jumped, which explains any error.
     is_sudden = error > max(SUDDEN_ERROR, SUDDEN_RISE * limits.last_error) and solver.time > solver.span_start
@@ -70,6 +72,7 @@ def note_error(solver: Solver, error: float, end: float) -> None:
         # A kink that passed unnoticed doubles the phase, and must not double the step.
         limits.steps[slot] = min(fitting, KINK_STEP_GROWTH * limits.steps[slot] or math.inf)
         limits.last_changes[slot], limits.last_phases[slot], limits.kink_end = solver.time, phase, end
+    return KINK_CAUTION * error if solver.time < limits.kink_end and len(solver.indicators) else error
 
 
 @inlined
