@@ -87,7 +87,13 @@ def open_loop(model: str) -> Experiment:
     depth, frequency = {"pmsm": (0.03, 5), "dc_machine": (0.1, 1)}.get(model, (0.41, 50))
     signals = {
         duty: {
-            "sine": {"offset": 0.5, "amplitude": depth, "frequency": frequency, "phase": -2 * np.pi / 3 * leg}
+            "sine": {
+                "offset": 0.5,
+                "amplitude": depth,
+                "frequency": frequency,
+                "phase": -2 * np.pi / 3 * leg,
+            },
+            "hold": True,  # as from a controller
         }
         for leg, duty in enumerate(FAMILIES[model].levels["switched"].gates)
     }

@@ -71,6 +71,14 @@ package Hidden "Plants that do something between the points where an integrator 
     end when;
   end Switches;
 
+  model Arc "Its voltage jumps at the zero of its current, and only very near that zero is it quenched"
+    output Real i(start=1, fixed=true);
+    Boolean quenched(start=false, fixed=true);
+  equation
+    quenched = abs(i) <= 1e-9 or pre(quenched);
+    der(i) = if quenched then 0 else -10 - 2*noEvent(sign(i));
+  end Arc;
+
   model Delays
     parameter Real late_by = 0.005, frequency = 50;
     input Real u(start=0);

@@ -96,6 +96,13 @@ def test_an_edge_between_samples_fires_a_discrete_input():
     assert counted.iloc[-1] == pytest.approx(3)
 
 
+def test_a_modulator_latches_a_signal_at_its_own_rate():
+    """A ramp of duty, latched at the start of each of 100 periods."""
+    table = plant(options={"modulator": ["u"]}, pwm_frequency=100)
+    area = driven(table, 1, 0.5, inputs={"u": {"ramp": [[0, 0], [1, 1]]}}).run().signals["p.area"]
+    assert area.iloc[-1] == pytest.approx(0.495)
+
+
 def test_writing_a_signal_ends_its_terms():
     experiment = Experiment(
         stop_time=1,

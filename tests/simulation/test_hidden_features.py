@@ -119,6 +119,11 @@ def test_a_switch_may_close_onto_a_mode_faster_than_time_can_resolve():
     np.testing.assert_allclose(v, v.index > 1.15, atol=1e-6)
 
 
+@pytest.mark.parametrize("stop_time", [0.2, 1, 7])
+def test_an_arc_is_quenched_at_the_first_zero_of_its_current(stop_time):
+    assert abs(last(driven(hidden("Arc"), stop_time), "i")) < 1e-8
+
+
 def test_an_input_may_jump_to_where_the_old_branch_has_no_value():
     inputs = {"u": {"steps": [[0, 4], [0.5, -1]]}}
     assert last(driven(hidden("Switches"), inputs=inputs), "root") == pytest.approx(1)

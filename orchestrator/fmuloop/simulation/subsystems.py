@@ -106,7 +106,13 @@ def make_subsystem(plan: Plan, members: Sequence[FmuComponent], schedules: Sched
 
 def _forcing(signal: SignalComponent, targets: list[Terminal], schedules: Schedules) -> layout.Forcing:
     terms = [term.copy() for term in signal.struct.continuous_terms]
-    return layout.Forcing(signal=signal.struct, terms=terms, links=schedules.links(signal.cell(""), targets))
+    is_latched = all(isinstance(plant, FmuComponent) and port in plant.legs for plant, port in targets)
+    return layout.Forcing(
+        signal=signal.struct,
+        terms=terms,
+        is_latched=is_latched,
+        links=schedules.links(signal.cell(""), targets),
+    )
 
 
 def _outputs_that_are_states(members: Sequence[FmuComponent], outputs: list[Terminal]) -> dict[Terminal, int]:

@@ -10,6 +10,7 @@ from fmuloop.simulation.master.stepper import attempt
 
 EPSILON = 2.0**-52
 RESOLUTION = 1e-10  # of the step in which the event fell
+MAX_LOST_CROSSINGS = 8
 NEAR_THE_END = 1 / 256  # of a step: there its interpolant is as good as the step itself
 
 
@@ -48,18 +49,22 @@ def stop_at_crossing(system: Subsystem, end: float) -> float:
 
     The step is taken again, shorter, until the crossing lies near its end.
     """
-    solver = system.solver
+    solver, whole_step = system.solver, end
     resolution = RESOLUTION * (end - solver.time) + 4 * EPSILON * abs(end)
     while indicator_changes_sign(system):
         copy_values(solver.trial, solver.step_end)
         width = max(NEAR_THE_END * (end - solver.time) / 2, resolution)
         early, late = _bisect(system, solver.time, end, end, width)
-        if end - late > width and attempt(system, late + width / 2, True, False) < math.inf:
+        may_retake = end - late > width and solver.lost_crossings < MAX_LOST_CROSSINGS
+        if may_retake and attempt(system, late + width / 2, True, False) < math.inf:
             end = late + width / 2
         else:
             _, late = _bisect(system, early, late, end, resolution)
             _has_crossed_by(system, late, end)
             mark_crossings(system)
+            solver.lost_crossings = 0
             return late
+    # An indicator that lies within rounding of zero can cross in every long step and in no short one.
+    solver.lost_crossings = solver.lost_crossings + 1 if end < whole_step else 0
     copy_values(solver.trial_indicators, solver.indicators)
     return end

@@ -10,13 +10,14 @@ from fmuloop.simulation.master.waveforms import piece_value, relative_rate, sele
 
 @kernel
 def select_pieces(system: Subsystem, time: float) -> None:
-    system.next_edge, system.is_forced = math.inf, False
+    system.next_edge, system.is_forced, system.signals_vary = math.inf, False, False
     for forcing in system.forcings:
         if not forcing.signal.is_overridden:
             for term in forcing.terms:
                 select_piece(term, time)
                 system.next_edge = min(system.next_edge, term.next_edge)
-                system.is_forced |= term.varies
+                system.signals_vary |= term.varies
+                system.is_forced |= term.varies and not forcing.is_latched
     system.is_direct = not (system.is_forced or system.is_coupled)
     system.solver.forcing_step = math.inf
 
@@ -38,6 +39,6 @@ def fastest_rate(system: Subsystem, start: float, end: float) -> float:
     rate = 0.0
     for forcing in system.forcings:
         for term in forcing.terms:
-            if term.varies and not forcing.signal.is_overridden:
+            if term.varies and not (forcing.signal.is_overridden or forcing.is_latched):
                 rate = max(rate, relative_rate(term, start), relative_rate(term, end))
     return rate

@@ -126,6 +126,7 @@ class Forcing(Struct):
 
     signal: Signal
     terms: list[Term]  # copies of its continuous terms, since each subsystem passes through time by itself
+    is_latched: bool  # it drives only duties, which a modulator reads at the start of a span
     links: Stateless[list[Link]]
 
 
@@ -331,7 +332,8 @@ class Subsystem(Struct):
     failed_loop: int  # the index of a loop that the last evaluation could not solve, or -1
     forcings: list[Forcing]
     next_edge: float
-    is_forced: bool  # a signal varies within the present span
+    signals_vary: bool  # within the present span
+    is_forced: bool  # and one of those acts on the equations
     modulators: list[CarrierModulator]
     carrier_frequency: float  # the highest of theirs
     is_in_cluster: bool

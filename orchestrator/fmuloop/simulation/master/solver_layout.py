@@ -67,6 +67,7 @@ class StepLimits(Struct):
     for_delays: float
     last_error: float
     kink_end: float  # of the step that found the last kink
+    cautious_steps: int  # left for that kink
     steps_taken: int
     inputs: list[WatchedInputs]
     restarts: int
@@ -127,6 +128,7 @@ class Solver(Struct):
     window_spans: int
     window_start: float
     window_work: int
+    lost_crossings: int  # steps in a row that were cut short at a crossing, and then had none
     rescues: int  # of a step that had become too short
     rescue_end: float
     window_rejections: int

@@ -31,7 +31,7 @@ def _follow_signals(system: Subsystem, time: float, end: float, rounding: float)
 def begin_span(system: Subsystem, time: float, end: float) -> float:
     """Set signals and gates as they are from `time` on, and return when one next jumps, or else `end`."""
     stop, rounding = end, EDGE_ROUNDING * (end - time) + ROUNDING * abs(end)
-    if system.is_forced or system.next_edge < end - rounding:
+    if system.signals_vary or system.next_edge < end - rounding:
         stop = _follow_signals(system, time, end, rounding)
     for modulator in system.modulators:
         stop = switch_legs(modulator, time, stop)

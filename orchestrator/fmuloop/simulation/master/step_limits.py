@@ -14,7 +14,7 @@ STEPS_PER_QUIET_TIME = 50
 MAX_STEPS_PER_CYCLE = 100
 STEPS_BETWEEN_KINKS, KINK_STEP_GROWTH = 60, 1.1
 SUDDEN_ERROR, SUDDEN_RISE = 0.03, 1e3
-KINK_CAUTION = 100.0
+KINK_CAUTION, CAUTIOUS_STEPS = 100.0, 1000  # only so many, or noise would hold the steps back
 ERROR_MEMORY = 0.03  # a smooth error passes through zero now and then, and what follows is not sudden
 STEPS_BETWEEN_CUTS = 16
 FREE_RESTARTS, STEPS_PER_RESTART = 20, 5000  # each costs some hundred steps
@@ -72,7 +72,11 @@ def weigh_error(solver: Solver, error: float, end: float) -> float:
         # A kink that passed unnoticed doubles the phase, and must not double the step.
         limits.steps[slot] = min(fitting, KINK_STEP_GROWTH * limits.steps[slot] or math.inf)
         limits.last_changes[slot], limits.last_phases[slot], limits.kink_end = solver.time, phase, end
-    return KINK_CAUTION * error if solver.time < limits.kink_end and len(solver.indicators) else error
+        limits.cautious_steps = CAUTIOUS_STEPS
+    if limits.cautious_steps and solver.time < limits.kink_end and len(solver.indicators):
+        limits.cautious_steps -= 1
+        return KINK_CAUTION * error
+    return error
 
 
 @inlined
