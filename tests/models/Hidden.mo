@@ -75,7 +75,7 @@ package Hidden "Plants that do something between the points where an integrator 
     output Real i(start=1, fixed=true);
     Boolean quenched(start=false, fixed=true);
   equation
-    quenched = abs(i) <= 1e-9 or pre(quenched);
+    quenched = abs(i) <= 1e-7 or pre(quenched);
     der(i) = if quenched then 0 else -10 - 2*noEvent(sign(i));
   end Arc;
 

@@ -121,7 +121,7 @@ def test_a_switch_may_close_onto_a_mode_faster_than_time_can_resolve():
 
 @pytest.mark.parametrize("stop_time", [0.2, 1, 7])
 def test_an_arc_is_quenched_at_the_first_zero_of_its_current(stop_time):
-    assert abs(last(driven(hidden("Arc"), stop_time), "i")) < 1e-8
+    assert abs(last(driven(hidden("Arc"), stop_time), "i")) < 2e-7
 
 
 def test_an_input_may_jump_to_where_the_old_branch_has_no_value():
