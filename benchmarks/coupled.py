@@ -139,7 +139,7 @@ def main() -> None:
             omsimulator(experiment), ours(experiment, "s0.v"), count=2
         )
         errors = f"{error(their_values, expected)} and {error(values, expected)}"
-        row(f"OMSimulator, a supply and {count} sections | fmuloop", theirs, own, errors)
+        row(f"OMSimulator, a supply and {count} section{'s' * (count > 1)} | fmuloop", theirs, own, errors)
 
 
 if __name__ == "__main__":
